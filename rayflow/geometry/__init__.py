@@ -1,0 +1,1 @@
+"""Camera conventions and the geo-transformation. Works on tensors."""

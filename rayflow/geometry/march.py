@@ -1,0 +1,86 @@
+"""The geo-transformation: from a surface and cameras to depth, class and colour panoramas."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from rayflow.geometry.camera import (
+    METRES_PER_PIXEL,
+    PANORAMA_ROWS,
+    Cameras,
+    directions,
+    elevations_rad,
+)
+from rayflow.geometry.terrain import Terrain
+from rayflow.geometry.trace import trace
+
+RANGE_M = 160.0
+_FINE_RANGE_M = 48.0  # samples are one pixel apart up to here, and two beyond
+_SKYLINE_SOFTNESS_RAD = 0.01
+
+
+@dataclass(frozen=True)
+class Projection:
+    """What each pixel of a batch of panoramas shows. Fields are (B, H, W) unless noted."""
+
+    classes: Tensor
+    colour: Tensor  # (B, H, W, 3) bytes; meaningless in the sky
+    ending: Tensor  # ON_FLOOR, ON_SOLID or IN_SKY
+    range_m: Tensor  # horizontal distance; 0 in the sky
+    x_m: Tensor
+    y_m: Tensor
+    cell: Tensor  # the flat index of the map pixel that was hit
+    skyline_rad: Tensor  # (B, W)
+
+    @property
+    def elevations_rad(self) -> Tensor:
+        """(H, 1)."""
+        return elevations_rad(self.classes.shape[1], self.classes.device)[:, None]
+
+    @property
+    def depth_m(self) -> Tensor:
+        """The distance along the ray; 0 in the sky."""
+        return self.range_m * (1 / self.elevations_rad.cos())
+
+    @property
+    def sky_share(self) -> Tensor:
+        """A soft sky mask, through which a loss on the skyline reaches the heights."""
+        return ((self.elevations_rad - self.skyline_rad[:, None]) / _SKYLINE_SOFTNESS_RAD).sigmoid()
+
+
+def march(terrain: Terrain, cameras: Cameras, rows: int = PANORAMA_ROWS) -> Projection:
+    """Projects `terrain` into panoramas of `rows` by `2 * rows` pixels.
+
+    Ranges and the skyline are differentiable with respect to the heights. Past `RANGE_M` and
+    past the map's edge, flat ground runs to the horizon.
+    """
+    relief = terrain.relief
+    step_x, step_y = directions(cameras.heading_rad, 2 * rows)
+    fine = torch.arange(0, _FINE_RANGE_M, METRES_PER_PIXEL)
+    coarse = torch.arange(_FINE_RANGE_M, RANGE_M + 1, 2 * METRES_PER_PIXEL)
+    ranges_m = torch.cat([fine, coarse]).to(relief) + 0.05
+    slopes = elevations_rad(rows).tan().to(relief)
+    tracer = trace
+    if relief.is_cpu and not relief.requires_grad:
+        # Imported here so that a GPU host needs no numba.
+        from rayflow.geometry.trace_compiled import trace_compiled
+
+        tracer = trace_compiled
+    range_m, ending, skyline = tracer(relief, cameras, step_x, step_y, ranges_m, slopes)
+
+    within_m = range_m.clamp(max=RANGE_M)
+    x_m = torch.addcmul(cameras.x_m[:, None, None], within_m, step_x[:, None])
+    y_m = torch.addcmul(cameras.y_m[:, None, None], within_m, step_y[:, None])
+    map_rows, map_columns = relief.shape[1:]
+    row = (y_m.detach() * (1 / METRES_PER_PIXEL)).clamp_(0, map_rows - 1).int()
+    column = (x_m.detach() * (1 / METRES_PER_PIXEL)).clamp_(0, map_columns - 1).int()
+    cell = column.add_(row, alpha=map_columns)
+    classes = look_up(terrain.classes, cell.add(ending, alpha=map_rows * map_columns))
+    colour = look_up(terrain.colour, cell)[..., None].view(torch.uint8)[..., :3]
+    return Projection(classes, colour, ending, range_m, x_m, y_m, cell, skyline.atan())
+
+
+def look_up(table: Tensor, index: Tensor) -> Tensor:
+    """The elements of the flattened `table` at `index`, in the shape of `index`."""
+    return table.flatten().index_select(0, index.flatten()).view(index.shape)
