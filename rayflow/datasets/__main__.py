@@ -1,0 +1,33 @@
+"""`python -m rayflow.datasets DATA PACKS`: labels and packs the default model's training data."""
+
+from pathlib import Path
+
+import typer
+from huggingface_hub import hf_hub_download
+from safetensors.torch import load_file, save_file
+
+from rayflow.datasets.aerial import aerial_examples
+from rayflow.datasets.street import facades, labelled_photos, panoramas
+from rayflow.datasets.teacher import Teacher
+from rayflow.training.packs import write_pack
+from rayflow.training.pretrained import TRUNK_FILE
+
+
+def main(data: Path, packs: Path) -> None:
+    """Writes three packs, each under 64 MiB, and the ImageNet weights that training starts from."""
+    write_pack(packs / "aerial.zip", aerial_examples(data), jpeg_quality=85)
+    photos = list(labelled_photos(data))
+    write_pack(packs / "photos.zip", photos)
+    teacher = Teacher([photo for photo in photos if not photo.held_out][::4])
+    write_pack(packs / "street.zip", [*panoramas(data, teacher), *facades(data)], jpeg_quality=95)
+    resnet = load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors"))
+    trunk = {
+        name: value.half() if value.is_floating_point() else value
+        for name, value in resnet.items()
+        if not name.startswith(("layer4", "fc"))
+    }
+    save_file(trunk, packs / TRUNK_FILE)
+
+
+if __name__ == "__main__":
+    typer.run(main)

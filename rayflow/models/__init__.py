@@ -1,0 +1,1 @@
+"""Networks, presets and weights. Works on tensors; imports neither Ray nor rasterio."""

@@ -1,0 +1,1 @@
+"""Losses and training steps for one device. Imports neither Ray nor rasterio."""
