@@ -1,0 +1,62 @@
+"""Turns elevation above sea level into height above the local ground.
+
+A progressive morphological filter: ever wider openings shave a hill a little at each step, but
+remove a building all at once. The ground is then interpolated under whatever was removed.
+"""
+
+import cv2
+import numpy as np
+
+from rayflow.geometry.camera import METRES_PER_PIXEL
+
+CELL = 4  # the ground is estimated on cells of this many pixels
+_CELL_M = CELL * METRES_PER_PIXEL
+_WIDEST = 32  # the widest opening's radius in cells: buildings up to 128 m across are found
+_LONGEST_GAP = 2 * _WIDEST
+REACH = (2 * _WIDEST + _LONGEST_GAP) * CELL
+_MISSING_M = np.float32(1e6)
+
+
+def height_above_ground(elevation_m: np.ndarray) -> np.ndarray:
+    """For a float32 map whose sides are multiples of `CELL`, with NaN where there is no data."""
+    rows, columns = elevation_m.shape
+    filled = np.nan_to_num(elevation_m, nan=float(_MISSING_M))
+    lowest = cv2.erode(filled, np.ones((CELL, CELL), np.uint8), anchor=(0, 0))[::CELL, ::CELL]
+    missing = lowest == _MISSING_M
+    raised = missing.copy()
+    opened = lowest
+    for radius in range(1, _WIDEST + 1):
+        square = np.ones((2 * radius + 1,) * 2, np.uint8)
+        # The margin lets a slope run on past the data's edge, where it would look like a ridge.
+        padded = np.pad(lowest, radius, constant_values=_MISSING_M)
+        eroded = cv2.erode(padded, square)
+        wider = cv2.dilate(np.where(eroded == _MISSING_M, -eroded, eroded), square)
+        wider = wider[radius:-radius, radius:-radius]
+        raised |= opened - wider > 1.0 + 0.03 * radius * _CELL_M
+        opened = wider
+    # A cell's lowest point lies below its centre on a slope, so use its mean where that is bare.
+    mean = cv2.resize(filled, lowest.shape[::-1], interpolation=cv2.INTER_AREA)
+    ground = _bridged(np.where(mean - lowest < 0.8, mean, lowest), ~raised, opened)
+    ground = np.where(
+        missing, cv2.erode(np.where(missing, lowest, ground), np.ones((3, 3))), ground
+    )
+    return np.maximum(elevation_m - cv2.resize(ground.astype(np.float32), (columns, rows)), 0)
+
+
+def _bridged(values: np.ndarray, known: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
+    """Fills gaps linearly along rows and along columns, which is exact on a plane."""
+    total, weights = otherwise * 1e-9, np.full(values.shape, 1e-9)
+    for axis in (0, 1):
+        length = values.shape[axis]
+        index = np.indices(values.shape)[axis]
+        before = np.maximum.accumulate(np.where(known, index, -length), axis)
+        flipped = np.flip(np.where(known, index, 2 * length), axis)
+        after = np.flip(np.minimum.accumulate(flipped, axis), axis)
+        gap = np.maximum(after - before, 1)
+        first, last = (
+            np.take_along_axis(values, at.clip(0, length - 1), axis) for at in (before, after)
+        )
+        weight = ((gap <= _LONGEST_GAP) & (before >= 0) & (after < length)) / gap**2
+        total = total + weight * (first + (last - first) * (index - before) / gap)
+        weights += weight
+    return total / weights

@@ -1,0 +1,1 @@
+"""From a surface and viewpoints to finished panoramas, on one device."""
