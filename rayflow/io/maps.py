@@ -1,0 +1,77 @@
+"""Writes a run's surface as Cloud Optimized GeoTIFFs."""
+
+import tempfile
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import rasterio
+import rasterio.shutil
+
+from rayflow.classes import COLOURS, NO_DATA
+from rayflow.geometry.window import Window
+from rayflow.io.grid import Grid
+from rayflow.io.store import Location
+from rayflow.io.tiles import TileCache, read_tile, stored_tiles
+from rayflow.surface.compose import compose
+from rayflow.surface.layers import SURFACE_LAYERS, Layers, blank
+
+MAP_FILES = ("height.tif", "classes.tif")
+_STEP = 1024
+_CACHED_PIXELS = 16 << 20
+_NO_HEIGHT = -9999.0
+
+
+def write_maps(tiles_folder: Location, record: dict[str, Any], folder: Location) -> None:
+    """The maps cover the tiles that the run computed, and are written a piece at a time."""
+    size, bounds, grid = record["tile_size"], Window(*record["bounds"]), Grid(*record["origin"])
+    windows = [Window.of_tile(tile, size).overlap(bounds) for tile in stored_tiles(tiles_folder)]
+    tops, lefts, bottoms, rights = zip(*windows, strict=True)
+    whole = Window(min(tops), min(lefts), max(bottoms), max(rights))
+    tiles = TileCache(size, partial(read_tile, tiles_folder), _CACHED_PIXELS)
+
+    def read(window: Window) -> Layers:
+        return tiles.fill(blank(SURFACE_LAYERS, window), window, bounds)
+
+    profile = {
+        "driver": "GTiff",
+        "height": whole.shape[0],
+        "width": whole.shape[1],
+        "count": 1,
+        "crs": grid.crs,
+        "transform": grid.transform(whole),
+        "tiled": True,
+        "sparse_ok": True,
+        "compress": "lzw",
+        "bigtiff": "if_safer",
+    }
+    with tempfile.TemporaryDirectory() as scratch, rasterio.Env(GDAL_CACHEMAX=256 << 20):
+        drafts = [Path(scratch, name) for name in MAP_FILES]
+        with (
+            rasterio.open(drafts[0], "w", dtype="float32", nodata=_NO_HEIGHT, **profile) as heights,
+            rasterio.open(drafts[1], "w", dtype="uint8", nodata=NO_DATA, **profile) as classes,
+        ):
+            heights.units = ("metre",)
+            classes.write_colormap(1, COLOURS)
+            for step in sorted({step for window in windows for step in window.tiles(_STEP)}):
+                surface = compose(
+                    read, Window.of_tile(step, _STEP).overlap(whole), record["coarse_dsm"]
+                )
+                place = rasterio.windows.Window.from_slices(*surface.window.within(whole))
+                heights.write(
+                    np.where(surface.classes == NO_DATA, _NO_HEIGHT, surface.height_m.round(1)),
+                    1,
+                    window=place,
+                )
+                classes.write(surface.classes, 1, window=place)
+        for draft, resampling in zip(drafts, ("average", "mode"), strict=True):
+            finished = draft.with_suffix(".cog")
+            options = {
+                "compress": "deflate",
+                "bigtiff": "if_safer",
+                "sparse_ok": True,
+                "resampling": resampling,
+            }
+            rasterio.shutil.copy(draft, finished, driver="COG", **options)
+            (folder / draft.name).upload(finished)

@@ -1,0 +1,136 @@
+"""A folder that a job fills, and that a rerun of the same job finishes.
+
+`rayflow.json` comes first and says which job the folder belongs to. Each unit of work is one
+file, written atomically under a fixed name, so a file's presence means that it is done.
+`manifest.json` comes last.
+"""
+
+import json
+import platform
+import re
+from importlib.metadata import version
+from typing import Any
+
+import rayflow
+from rayflow.errors import InputError
+from rayflow.io.store import PARTIAL_PREFIX, Location
+
+FORMAT_VERSION = 1
+RECORD, MANIFEST = "rayflow.json", "manifest.json"
+PART_PREFIX = "part-"
+# The folders that each kind of job writes its parts to.
+_FOLDERS = {"city": ("tiles", "vectors"), "panoramas": ("panoramas", "surface")}
+SURFACE_CACHE = "surfaces"  # in a city: one folder for each model that has run on it
+_OURS = re.compile(rf"{PART_PREFIX}[\w-]+\.parquet|{re.escape(PARTIAL_PREFIX)}[0-9a-f]{{32}}")
+
+
+def part(folder: Location, name: str) -> Location:
+    return folder / f"{PART_PREFIX}{name}.parquet"
+
+
+def finished_parts(folder: Location) -> list[str]:
+    names = (
+        name for name in folder.names() if name.startswith(PART_PREFIX) and _OURS.fullmatch(name)
+    )
+    return [name.removeprefix(PART_PREFIX).removesuffix(".parquet") for name in names]
+
+
+def read_record(folder: Location) -> dict[str, Any] | None:
+    if not (folder / RECORD).exists():
+        return None
+    try:
+        record: dict[str, Any] = (folder / RECORD).read_json()
+        known = record["format"] <= FORMAT_VERSION and record["kind"] in _FOLDERS
+    except (ValueError, KeyError, TypeError):
+        raise InputError(f"{folder / RECORD} is damaged, or was not written by rayflow.") from None
+    if not known:
+        raise InputError(f"{folder} was written by a newer rayflow. Upgrade to open it.")
+    return record
+
+
+def finished_record(folder: Location, kind: str, command: str) -> dict[str, Any]:
+    """The record of a folder that `command` has completed."""
+    record = read_record(folder.required())
+    if record is None or record["kind"] != kind:
+        raise InputError(f"{folder} is not the output of `rayflow {command}`.")
+    if not (folder / MANIFEST).exists():
+        raise InputError(
+            f"{folder} is unfinished. Run the same `rayflow {command}` again to finish it."
+        )
+    return record
+
+
+def claim(
+    folder: Location, kind: str, job: dict[str, Any], layout: dict[str, Any], overwrite: bool
+) -> dict[str, Any]:
+    """Makes `folder` this job's and returns its record.
+
+    `job` holds everything that decides the result. `layout` says how it is stored, and a rerun
+    keeps the first run's.
+    """
+    if folder.exists() and not folder.is_folder():
+        raise InputError(f"{folder} is a file; the output must be a folder.")
+    job = json.loads(json.dumps(job))
+    earlier = read_record(folder)
+    if earlier is None:
+        for name in (MANIFEST, *_FOLDERS[kind]):
+            if (folder / name).names() or (name == MANIFEST and (folder / name).exists()):
+                raise InputError(
+                    f"{folder} already has a {name} that rayflow did not write. "
+                    "Choose another folder."
+                )
+    elif earlier["kind"] != kind:
+        raise InputError(
+            f"{folder} holds another command's output ({earlier['kind']}). Choose another folder."
+        )
+    elif overwrite:
+        _clear(folder, kind)
+    elif changed := _differences(earlier["job"], job):
+        raise InputError(
+            f"{folder} was written with other inputs or settings ({', '.join(changed)}). "
+            "Choose another folder, or replace it with --overwrite."
+        )
+    else:
+        return earlier
+    record = {"format": FORMAT_VERSION, "kind": kind, "job": job, **layout}
+    try:
+        (folder / RECORD).write_json(record)
+    except (PermissionError, NotADirectoryError, FileNotFoundError) as error:
+        raise InputError(f"{folder} cannot be written: {error}") from None
+    return record
+
+
+def _differences(earlier: dict[str, Any], now: dict[str, Any]) -> list[str]:
+    return [
+        name
+        for group, values in now.items()
+        for name in values
+        if earlier[group].get(name) != values[name]
+    ]
+
+
+def _clear(folder: Location, kind: str) -> None:
+    (folder / MANIFEST).remove()
+    caches = [
+        f"{SURFACE_CACHE}/{name}" for name in (folder / SURFACE_CACHE).names() if kind == "city"
+    ]
+    for name in (*_FOLDERS[kind], *caches):
+        for file in filter(_OURS.fullmatch, (folder / name).names()):
+            (folder / name / file).remove()
+
+
+def write_manifest(
+    folder: Location, record: dict[str, Any], counts: dict[str, int], timings: dict[str, Any]
+) -> dict[str, Any]:
+    versions = {"rayflow": rayflow.__version__, "python": platform.python_version()}
+    versions |= {name: version(name) for name in ("ray", "torch", "pyarrow", "rasterio")}
+    manifest = {
+        "format": FORMAT_VERSION,
+        "kind": record["kind"],
+        **record["job"],
+        "versions": versions,
+        "counts": counts,
+        "timings": timings,
+    }
+    (folder / MANIFEST).write_json(manifest)
+    return manifest

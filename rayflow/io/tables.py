@@ -1,0 +1,129 @@
+"""Tables as people save them: any delimiter, a title above the header, empty rows."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from rayflow.errors import InputError
+from rayflow.io.store import Location
+
+Aliases = Mapping[str, tuple[str, ...]]  # a column's name, and what else people call it
+_DELIMITERS = ",;\t|"
+_HEADER_WITHIN = 50
+_MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?")
+
+
+@dataclass(frozen=True)
+class Table:
+    location: Location
+    columns: dict[str, list[Any]]
+    lines: list[int]  # each row's line in the file
+
+    def numbers(self, name: str) -> list[float]:
+        """NaN for an empty cell or a missing column. Anything else must be a number."""
+        cells = self.columns.get(name, [None] * len(self.lines))
+        return [
+            self._number(cell, name, line) for cell, line in zip(cells, self.lines, strict=True)
+        ]
+
+    def _number(self, cell: Any, name: str, line: int) -> float:
+        if isinstance(cell, int | float):
+            return float(cell)
+        text = (
+            str(cell)
+            .strip()
+            .lower()
+            .replace("\N{MINUS SIGN}", "-")
+            .removeprefix("'")
+            .removesuffix("°")
+            .strip()
+        )
+        if text in _MISSING:
+            return math.nan
+        if not _NUMBER.fullmatch(text):
+            raise InputError(
+                f"{self.location}, row {line}: {name} is {cell!r}, which is not a decimal number."
+            )
+        return float(text.replace(",", "."))
+
+
+def _plain(header: str) -> str:
+    """ "Latitude (°)" and " latitude " name the same column."""
+    return re.sub(r"[^a-z0-9]", "", re.sub(r"[(\[].*", "", header.lower()))
+
+
+def matched_columns(location: Location, headers: list[str], aliases: Aliases) -> dict[str, int]:
+    """The index among `headers` of each column that is present."""
+    plain = [_plain(header) for header in headers]
+    found = {}
+    for name, others in aliases.items():
+        if alias := next((alias for alias in (name, *others) if alias in plain), None):
+            if plain.count(alias) > 1:
+                raise InputError(f"{location} has more than one {alias} column.")
+            found[name] = plain.index(alias)
+    return found
+
+
+def read_table(location: Location, aliases: Aliases, required: tuple[str, ...]) -> Table:
+    """The columns named in `aliases`, from Parquet or delimited text."""
+    if location.required().suffix in (".parquet", ".pq"):
+        return _from_parquet(location, aliases, required)
+    if location.suffix in (".xlsx", ".xls", ".ods") or location.is_folder():
+        raise InputError(f"{location} is not a text table. Save it as CSV (UTF-8).")
+    try:
+        text = location.read().decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{location} is not UTF-8 text. Save it as CSV (UTF-8).") from None
+    for delimiter in _DELIMITERS:
+        reader = csv.reader(
+            io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True, strict=True
+        )
+        try:
+            for _, header in zip(range(_HEADER_WITHIN), reader, strict=False):
+                found = matched_columns(location, header, aliases)
+                if found.keys() >= set(required):
+                    return _body(
+                        location, header, found, [(reader.line_num, row) for row in reader]
+                    )
+        except csv.Error as error:
+            raise InputError(f"{location}, row {reader.line_num}: {error}.") from None
+    raise InputError(f"{location} has no header with the columns {' and '.join(required)}.")
+
+
+def _body(
+    location: Location, header: list[str], found: dict[str, int], rows: list[tuple[int, list[str]]]
+) -> Table:
+    columns: dict[str, list[Any]] = {name: [] for name in found}
+    lines = []
+    for line, row in rows:
+        cells = [cell.strip() for cell in row]
+        if not any(cells) or row == header:
+            continue
+        if any(cells[len(header) :]):
+            raise InputError(
+                f"{location}, row {line}: there are more values than columns. "
+                "With decimal commas, separate the columns with semicolons."
+            )
+        for name, index in found.items():
+            columns[name].append(cells[index] if index < len(cells) else "")
+        lines.append(line)
+    return Table(location, columns, lines)
+
+
+def _from_parquet(location: Location, aliases: Aliases, required: tuple[str, ...]) -> Table:
+    try:
+        table = location.read_table()
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"{location} cannot be read as Parquet: {error}") from None
+    found = matched_columns(location, table.column_names, aliases)
+    if not found.keys() >= set(required):
+        raise InputError(f"{location} has no columns {' and '.join(required)}.")
+    columns = {name: table.column(index).to_pylist() for name, index in found.items()}
+    return Table(location, columns, list(range(1, len(table) + 1)))

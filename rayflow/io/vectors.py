@@ -1,0 +1,119 @@
+"""Reads vector files of any format and CRS."""
+
+import re
+import tempfile
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyogrio
+import shapely
+from pyogrio.errors import DataLayerError, DataSourceError
+
+from rayflow.errors import InputError
+from rayflow.io.raster import parsed_crs
+from rayflow.io.store import Location
+
+_SHAPEFILE_PARTS = (".shx", ".dbf", ".prj", ".cpg")
+_DIMENSIONS = {"Point": 0, "LineString": 1, "Polygon": 2}
+
+
+@dataclass(frozen=True)
+class Features:
+    """Single-part geometries in `crs`. Column names are in lower case."""
+
+    geometries: np.ndarray
+    columns: dict[str, np.ndarray]
+    crs: str
+
+    def column(self, *names: str) -> np.ndarray | None:
+        """The first of `names` that exists, also among OpenStreetMap's packed `other_tags`."""
+        for name in names:
+            if name in self.columns:
+                return self.columns[name]
+            if "other_tags" in self.columns:
+                tag = re.compile(rf'"{re.escape(name)}"=>"([^"]*)"')
+                found = [tag.search(tags or "") for tags in self.columns["other_tags"]]
+                if any(found):
+                    return np.array([match and match[1] for match in found], object)
+        return None
+
+    def where(self, keep: np.ndarray) -> "Features":
+        return Features(
+            self.geometries[keep], {n: c[keep] for n, c in self.columns.items()}, self.crs
+        )
+
+
+@contextmanager
+def _local(location: Location) -> Iterator[str]:
+    if location.required().is_local:
+        yield location.path
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        stem = location.url.removesuffix(".shp")
+        sidecars = [
+            Location(stem + suffix) for suffix in _SHAPEFILE_PARTS if location.suffix == ".shp"
+        ]
+        for file in (location, *filter(Location.exists, sidecars)):
+            Path(folder, file.name).write_bytes(file.read())
+        yield str(Path(folder, location.name))
+
+
+def _layer(location: Location, path: str, kind: str, topics: tuple[str, ...]) -> Any:
+    layers = [
+        name
+        for name, shape in pyogrio.list_layers(path)
+        if shape and (kind in shape or shape == "Unknown")
+    ]
+    if len(layers) > 1:
+        layers = [
+            name for name in layers if name == "lines" or any(t in name.lower() for t in topics)
+        ] or layers
+    if len(layers) > 1:
+        raise InputError(
+            f"{location} has several {kind} layers ({', '.join(layers)}). "
+            "Save the right one as its own file."
+        )
+    return layers[0] if layers else 0
+
+
+def read_features(
+    location: Location,
+    kind: str,
+    topics: tuple[str, ...],
+    crs: str | None,
+    keep_empty: bool = False,
+) -> Features:
+    """The `kind` ("Point", "LineString" or "Polygon") geometries. `topics` pick among layers."""
+    try:
+        with _local(location) as path, warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # GDAL remarks on quirks that it then handles
+            layer = _layer(location, path, kind, topics)
+            meta, _, wkb, values = pyogrio.raw.read(path, layer=layer, force_2d=True)
+    except (DataSourceError, DataLayerError) as error:
+        raise InputError(
+            f"{location} cannot be read as a vector file: {str(error).split(';')[0]}"
+        ) from None
+    shapes = shapely.from_wkb(wkb if wkb is not None else [], on_invalid="fix")
+    if keep_empty:
+        shapes[shapely.is_missing(shapes) | shapely.is_empty(shapes)] = shapely.Point(
+            np.nan, np.nan
+        )
+    parts, source = shapely.get_parts(shapes, return_index=True)
+    wanted = (shapely.get_dimensions(parts) == _DIMENSIONS[kind]) & (
+        keep_empty | ~shapely.is_empty(parts)
+    )
+    if not wanted.any():
+        raise InputError(f"{location} has no {kind} geometries.")
+    if keep_empty and not wanted.all():
+        raise InputError(f"{location} mixes {kind} geometries with other kinds.")
+    if not (meta["crs"] or crs):
+        raise InputError(f"{location} has no CRS. Add its .prj file, or name the CRS with --crs.")
+    columns = {
+        name.lower(): column[source] for name, column in zip(meta["fields"], values, strict=True)
+    }
+    return Features(parts, columns, meta["crs"] or parsed_crs(str(crs))).where(wanted)

@@ -1,0 +1,121 @@
+"""The commands' options, with their limits. The command line is built from these classes."""
+
+import os
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from rayflow.errors import InputError
+
+MOST_VIEWPOINTS = 20_000_000
+
+
+def _as_text(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _as_pair(value: Any) -> Any:
+    if isinstance(value, str) and value.count(",") != 1:
+        raise ValueError("it must be LAT,LON, such as 50.036,15.773")
+    return value.split(",") if isinstance(value, str) else value
+
+
+Path = Annotated[str, BeforeValidator(_as_text), Field(min_length=1)]
+Latitude = Annotated[float, Field(ge=-90, le=90)]
+Longitude = Annotated[float, Field(ge=-180, le=180)]
+LatLon = Annotated[tuple[Latitude, Longitude], BeforeValidator(_as_pair)]
+
+
+def _option(default: Any, metavar: str | None, description: str, **limits: Any) -> Any:
+    return Field(default, title=metavar, description=description, **limits)
+
+
+class Settings(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @classmethod
+    def of(cls, options: dict[str, Any]) -> Self:
+        try:
+            return cls(**options)
+        except ValidationError as error:
+            first = error.errors()[0]
+            cause = first["msg"].removeprefix("Value error, ").replace("Input", "it")
+            if first["type"] == "extra_forbidden":
+                cause = "there is no such option"
+            option = "".join(f"--{str(name).replace('_', '-')}: " for name in first["loc"][:1])
+            raise InputError(f"{option}{cause}.") from None
+
+
+class SourceSettings(Settings):
+    dsm: Path | None = _option(None, "RASTER", "Heights above the ground or above sea level.")
+    dsm_unit: Literal["m", "dm", "cm", "ft"] | None = _option(
+        None, "m|dm|cm|ft", "The unit of --dsm, if the file does not say and it is not metres."
+    )
+    roads: Path | None = _option(None, "VECTOR", "Road centre lines.")
+    buildings: Path | None = _option(
+        None, "VECTOR", "Footprints, with a height or levels if known."
+    )
+    crs: str | None = _option(None, "CRS", "The CRS of files that have none, such as EPSG:32633.")
+    center: LatLon | None = _option(
+        None, "LAT,LON", "The centre of a north-up picture that has no position."
+    )
+    gsd: float | None = _option(None, "METRES", "That picture's metres per pixel.", gt=0)
+
+    @model_validator(mode="after")
+    def _placed_fully(self) -> Self:
+        if (self.center is None) != (self.gsd is None):
+            raise ValueError("--center and --gsd go together")
+        return self
+
+    @property
+    def placement(self) -> tuple[float, float, float] | None:
+        return (*self.center, self.gsd) if self.center and self.gsd else None
+
+
+class OutputSettings(Settings):
+    overwrite: bool = _option(False, None, "Replace what rayflow wrote there before.")
+    quiet: bool = _option(False, None, "Show no progress bar.")
+
+
+class JobSettings(OutputSettings):
+    address: str | None = _option(
+        None, "ADDRESS", "A Ray cluster to run on. Default: RAY_ADDRESS, or a private Ray."
+    )
+    actors: int | None = _option(
+        None, "N", "Parallel workers. Default: one per GPU, or per core.", ge=1
+    )
+    tile_size: int = _option(1024, "PIXELS", "A tile's side, at 0.5 m per pixel.", ge=64, le=2048)
+
+
+class IngestSettings(JobSettings, SourceSettings):
+    pass
+
+
+class PanoramaSettings(SourceSettings):
+    model: Path = _option("default", "NAME_OR_PATH", "`default`, or the folder of a trained model.")
+    seed: int = _option(0, "N", "Another seed gives another look to the same geometry.", ge=0)
+    camera_height: float = _option(
+        2.5, "METRES", "The camera's height above the ground.", ge=0.2, le=100
+    )
+
+
+class ViewpointSettings(Settings):
+    at: Path | None = _option(
+        None, "POINTS", "Viewpoints: a table with lat and lon, or a vector file."
+    )
+    spacing: float = _option(
+        10.0, "METRES", "The distance between automatic viewpoints.", ge=1, le=10_000
+    )
+
+
+class GenerateSettings(JobSettings, PanoramaSettings, ViewpointSettings):
+    batch_size: int | None = _option(
+        None, "N", "Panoramas per batch. Default: 1 on a CPU, 32 on a GPU.", ge=1, le=256
+    )
+
+
+class BenchmarkSettings(SourceSettings):
+    spacing: float = ViewpointSettings.model_fields["spacing"]  # type: ignore[assignment]
+    recipe_panoramas: int = _option(
+        20, "N", "How many panoramas to time the paper recipe on.", ge=1
+    )
