@@ -74,8 +74,8 @@ def _panorama(source: str, path: Path, teacher: Teacher) -> Example:
     top, bottom = _CLEAN_ROWS[source]
     seen = slice(top, min(bottom + 14, _ROWS))
     detailed = _read(path, (4 * _ROWS, 2 * _ROWS))[2 * seen.start : 2 * seen.stop]
-    odds = teacher.probabilities(detailed, rows=(seen.stop - seen.start) // 9)[:, ::2, ::2]
-    odds = snapped_to_edges(odds, rgb[seen]).numpy()
+    coarse = teacher.probabilities(detailed, rows=(seen.stop - seen.start) // 9)[:, ::2, ::2]
+    odds = snapped_to_edges(coarse, rgb[seen]).numpy()
     elevation_deg = 90 - (np.arange(_ROWS)[seen] + 0.5) * 180 / _ROWS
     odds[SKY, elevation_deg < -2] = 0
     odds[GROUND, elevation_deg < -25] += odds[TREE, elevation_deg < -25]

@@ -1,6 +1,7 @@
 """BicycleGAN's encoder, which also serves as the satellite texture encoder."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -28,7 +29,7 @@ class Encoder(nn.Module):
         self.rows = rows
         self.body = nn.Sequential(
             nn.Conv2d(3, widths[0], 4, 2, 1),
-            *(_Halving(before, after) for before, after in zip(widths, widths[1:], strict=False)),
+            *(_Halving(before, after) for before, after in pairwise(widths)),
             nn.LeakyReLU(0.2),
         )
         self.head = nn.Linear(widths[-1], 2 * latent)

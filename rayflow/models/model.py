@@ -70,7 +70,8 @@ class Model:
             net.load_state_dict(safetensors.torch.load(self._weights(part)))
         except (SafetensorError, RuntimeError):
             raise InputError(
-                f"{self.name}/{part}.safetensors is damaged, or not of the {self.preset_name} preset."
+                f"{self.name}/{part}.safetensors is damaged, "
+                f"or not of the {self.preset_name} preset."
             ) from None
         return net.eval().requires_grad_(False).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 

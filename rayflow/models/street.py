@@ -64,11 +64,11 @@ class StreetNet(nn.Module):
 
     def refine(self, given: Tensor) -> Tensor:
         """Conditions to refined class shares (B, 6, H, W), which sum to 1."""
-        small = F.avg_pool2d(given, self.refiner_downscale)
+        small = F.interpolate(given, scale_factor=1 / self.refiner_downscale, mode="bilinear")
         shares = small[:, CLASS_SHARES]
         # Only the change is scaled up, so that the geometry's own edges stay sharp.
         change = (self.refiner(small) + 5 * shares).softmax(dim=1) - shares
-        change = F.interpolate(change.contiguous(), given.shape[2:], mode="bilinear")
+        change = F.interpolate(change, given.shape[2:], mode="bilinear")
         return given[:, CLASS_SHARES] + change
 
     def paint(self, given: Tensor, shares: Tensor, latent: Tensor) -> Tensor:

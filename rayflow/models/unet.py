@@ -22,7 +22,8 @@ class _Conv(nn.Conv2d):
         self.wrap = wrap
 
     def forward(self, x: Tensor) -> Tensor:
-        return super().forward(_wrapped(x) if self.wrap else x)
+        x = _wrapped(x) if self.wrap else x
+        return super().forward(x.contiguous(memory_format=torch.channels_last))
 
 
 class _TransposedUp(nn.ConvTranspose2d):
@@ -57,7 +58,9 @@ class _ShuffleHead(_Conv):
         super().__init__(inputs, 4 * outputs, 3, 1, wrap)
 
     def grow(self, x: Tensor) -> Tensor:
-        return F.pixel_shuffle(self(x), 2)
+        # The same as `pixel_shuffle`, which takes over twice as long on a CPU.
+        quarters = self(x).unflatten(1, (-1, 2, 2)).permute(0, 1, 4, 2, 5, 3)
+        return quarters.flatten(4).flatten(2, 3)
 
 
 class UNet(nn.Module):
@@ -111,7 +114,6 @@ class UNet(nn.Module):
 
     def forward(self, x: Tensor, latent: Tensor | None = None) -> Tensor:
         """(B, inputs, H, W) and (B, latent) to (B, sum(outputs), H, W)."""
-        x = x.contiguous(memory_format=torch.channels_last)
         skips = []
         for level, down in enumerate(self.down):
             x = down(x)

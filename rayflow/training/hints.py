@@ -80,8 +80,8 @@ def _with_plain_trees(classes: np.ndarray) -> np.ndarray:
     """A height map knows no gaps in a crown and no ragged outline; the refiner restores them."""
     disc = cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (13, 13))
     crowns = cv2.morphologyEx((classes == TREE).view(np.uint8), cv2.MORPH_CLOSE, disc)
-    crowns = cv2.GaussianBlur(crowns.astype(np.float32), (0, 0), 3) > 0.3
-    return np.where(crowns & (classes == SKY), TREE, classes).astype(np.uint8)
+    swollen = cv2.GaussianBlur(crowns.astype(np.float32), (0, 0), 3) > 0.3
+    return np.where(swollen & (classes == SKY), TREE, classes).astype(np.uint8)
 
 
 def _ranges_m(classes: np.ndarray) -> np.ndarray:

@@ -1,0 +1,45 @@
+"""One panorama, in this process."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from rayflow.io.city import open_city
+from rayflow.io.models import read_model
+from rayflow.io.points import Points
+from rayflow.io.store import PathLike
+from rayflow.pipelines.planning import check_on_imagery
+from rayflow.pipelines.surfaces import Surfaces
+from rayflow.settings import PanoramaSettings
+from rayflow.synthesis.renderer import Panorama, Renderer
+from rayflow.synthesis.scene import Scene, window_around
+from rayflow.timing import Stopwatch
+
+_TILE_SIZE = 512
+
+
+def panorama(
+    source: PathLike | Sequence[PathLike],
+    lat: float,
+    lon: float,
+    heading: float = 0.0,
+    **options: Any,
+) -> Panorama:
+    """The panorama that `generate` would give at one place, without Ray.
+
+    `options` are those of `PanoramaSettings`.
+    """
+    settings = PanoramaSettings.of(options)
+    city, model = open_city(source, settings), read_model(settings.model)
+    point = Points(*(np.array([value]) for value in ("", lat, lon, heading)))
+    check_on_imagery(city, point, f"{lat}, {lon}")
+    device, watch = torch.device("cuda" if torch.cuda.is_available() else "cpu"), Stopwatch()
+    places = city.grid.places(point.lon, point.lat)
+    surface = Surfaces(city, model, device, watch, _TILE_SIZE).surface(window_around(places))
+    heading_rad = np.radians(point.heading_deg) + city.grid.north_rad(places)
+    renderer = Renderer(model.street(), settings.seed, device, watch)
+    return renderer.render(
+        Scene.of(surface, settings.seed, device), places, heading_rad, settings.camera_height
+    )[0]

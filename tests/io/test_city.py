@@ -1,0 +1,207 @@
+import geopandas
+import numpy as np
+import pytest
+import rasterio
+from affine import Affine
+from PIL import Image
+
+from rayflow.classes import BUILDING, ROAD, SIDEWALK
+from rayflow.errors import InputError
+from rayflow.geometry.window import Window
+from rayflow.io.city import open_city
+from rayflow.settings import SourceSettings
+from rayflow.surface.layers import MAPPED
+from rayflow.synthetic import Town
+from tests.helpers import box, moved, write_geojson, write_raster
+
+
+def opened(source, **options):
+    return open_city(source, SourceSettings.of(options))
+
+
+def around(city, lat=Town.lat, lon=Town.lon, pixels=130):
+    row, column = np.floor(city.grid.places([lon], [lat])[0]).astype(int).tolist()
+    return city.read(Window(row, column, row + 1, column + 1).grown(pixels))
+
+
+def value_at(city, layer, east_m, north_m):
+    return around(city, *moved(east_m, north_m), 0)[layer].item()
+
+
+def difference(first, second):
+    assert first["valid"].all() and second["valid"].all()
+    return np.abs(first["rgb"].astype(int) - second["rgb"]).mean()
+
+
+@pytest.fixture(scope="module")
+def rgb(town):
+    with rasterio.open(town[0]) as file:
+        return file.read()
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "lonlat.tif",
+        "rotated30.tif",
+        "south_up.tif",
+        "uint16_11bit.tif",
+        "utm.jp2",
+        "webmercator.tif",
+        "world_file.png",
+    ],
+)
+def test_one_place_reads_the_same_from_every_form(data, name):
+    folder, spot = data / "rasters/same-place", (50.0363335, 15.7726043)
+    reference = around(opened(folder / "utm.tif"), *spot, 120)
+    other = around(opened(folder / name, crs="EPSG:32633"), *spot, 120)
+    a_pixel_off = reference | {"rgb": np.roll(reference["rgb"], 1, axis=1)}
+    assert difference(reference, other) < 0.6 * difference(reference, a_pixel_off)
+
+
+def test_every_public_raster_opens_or_names_its_cause(data):
+    refused = {}
+    for path in (data / "rasters/public").iterdir():
+        try:
+            city = opened(path)
+            top, left, bottom, right = city.bounds
+            row, column = (top + bottom) // 2, (left + right) // 2
+            assert city.imagery(Window(row, column, row, column).grown(200))["rgb"].any(), path
+        except InputError as error:
+            refused[path.name] = str(error)
+    assert all(name in message for name, message in refused.items())
+    assert {name for name, message in refused.items() if "too coarse" in message} == {
+        "alpha.tif", "inverted_lat.tif", "rgb.tif", "rgb_deflate.tif", "world.rgb.tif",
+    }  # fmt: skip
+    assert "no CRS" in refused["rotated.tif"] and len(refused) == 6
+
+
+def test_a_mosaic_shows_no_joins(tmp_path, town, rgb):
+    for row, column in np.ndindex(2, 2):
+        transform = Affine.scale(0.5, -0.5) @ Affine.translation(
+            144 * (column - 1), 144 * (row - 1)
+        )
+        quarter = rgb[:, 144 * row : 144 * (row + 1), 144 * column : 144 * (column + 1)]
+        write_raster(tmp_path / f"{row}{column} [a].tif", quarter, transform=transform)
+    assert difference(around(opened(tmp_path)), around(opened(town[0]))) < 0.1
+
+
+def test_a_plain_picture_is_placed_by_its_centre(tmp_path, town, rgb):
+    Image.fromarray(rgb.transpose(1, 2, 0)).save(tmp_path / "plain.png")
+    with pytest.raises(InputError, match=r"plain\.png has no position"):
+        opened(tmp_path / "plain.png")
+    placed = opened(tmp_path / "plain.png", center=f"{Town.lat},{Town.lon}", gsd=0.5)
+    assert difference(around(placed), around(opened(town[0]))) < 0.1
+
+
+def test_infrared_palettes_and_fine_pixels(tmp_path, town, rgb):
+    reference = around(opened(town[0]))
+    infrared = write_raster(tmp_path / "rgbn.tif", np.concatenate([rgb, rgb[:1] // 2 + 1]))
+    fine = Affine.scale(0.1, -0.1) @ Affine.translation(-720, -720)
+    enlarged = write_raster(tmp_path / "fine.tif", rgb.repeat(5, 1).repeat(5, 2), transform=fine)
+    indexed = Image.fromarray(rgb.transpose(1, 2, 0)).quantize()
+    palette = write_raster(tmp_path / "palette.tif", np.array(indexed), photometric="palette")
+    with rasterio.open(palette, "r+") as file:
+        file.write_colormap(
+            1, dict(enumerate(map(tuple, np.reshape(indexed.getpalette(), (-1, 3)))))
+        )
+    assert [
+        difference(reference, around(opened(path))) < 2.5 for path in (infrared, enlarged, palette)
+    ] == [True] * 3
+
+
+@pytest.mark.parametrize("nodata", [0, None])
+def test_a_collar_is_not_imagery_but_a_pure_colour_is(tmp_path, rgb, nodata):
+    collared = rgb.copy()
+    collared[:, :, :60], collared[0, :, 200:] = 0, 0
+    city = opened(write_raster(tmp_path / "collar.tif", collared, nodata=nodata))
+    assert [value_at(city, "valid", east_m, 0) for east_m in (-60, 0, 50)] == [False, True, True]
+
+
+def test_a_cut_off_file_is_named(tmp_path, town):
+    (tmp_path / "cut.tif").write_bytes(town[0].read_bytes()[:60_000])
+    with pytest.raises(InputError, match=r"cut\.tif cannot be read"):
+        around(opened(tmp_path / "cut.tif"))
+
+
+def test_elevation_on_a_hillside_gives_the_same_heights(tmp_path, town):
+    with rasterio.open(town[1]) as file:
+        hillside = file.read(1) + np.linspace(400, 425, 288, dtype=np.float32)
+    above_ground = around(opened(town[0], dsm=town[1]))["dsm_dm"].astype(int)
+    above_sea = around(opened(town[0], dsm=write_raster(tmp_path / "dsm.tif", hillside)))["dsm_dm"]
+    assert above_ground.max() >= 128 and np.abs(above_ground - above_sea).max() <= 10
+
+
+def test_decimetres_are_not_taken_for_metres(tmp_path, town):
+    with rasterio.open(town[1]) as file:
+        path = write_raster(tmp_path / "dm.tif", (file.read(1) * 10).round().astype(np.uint16))
+    with pytest.raises(InputError, match="--dsm-unit"):
+        opened(town[0], dsm=path)
+    stated, metres = opened(town[0], dsm=path, dsm_unit="dm"), opened(town[0], dsm=town[1])
+    assert np.abs(around(stated)["dsm_dm"].astype(int) - around(metres)["dsm_dm"]).max() <= 1
+
+
+def test_inputs_elsewhere_are_refused(tmp_path, town):
+    far = Affine.translation(5000, 0) @ Affine.scale(0.5, -0.5)
+    with pytest.raises(InputError, match=r"dsm\.tif does not overlap"):
+        opened(
+            town[0],
+            dsm=write_raster(tmp_path / "dsm.tif", np.ones((9, 9), np.float32), transform=far),
+        )
+    roads = write_geojson(tmp_path / "roads.geojson", "LineString", [([(5000, 0), (5100, 0)], {})])
+    with pytest.raises(InputError, match=r"Nothing in .*roads\.geojson lies on the imagery"):
+        opened(town[0], roads=roads)
+    with pytest.raises(InputError, match="has no Polygon"):
+        opened(town[0], buildings=roads)
+
+
+@pytest.mark.parametrize("suffix", ["geojson", "gpkg", "shp"])
+def test_buildings_take_a_height_or_levels_in_any_crs(tmp_path, town, suffix):
+    properties = [{"height": "12,5 m"}, {"height": "100 ft"}, {"levels": "4"}, {"height": "tall"}]
+    features = [(box(20 * n - 40, 0, 20 * n - 30, 10), tags) for n, tags in enumerate(properties)]
+    frame = geopandas.read_file(write_geojson(tmp_path / "wgs84.geojson", "Polygon", features))
+    frame.to_crs(32632).to_file(tmp_path / f"buildings.{suffix}")
+    city = opened(town[0], buildings=tmp_path / f"buildings.{suffix}")
+    assert [value_at(city, "roof_dm", east_m, 5) for east_m in (-35, -15, 5, 25)] == [
+        125,
+        305,
+        120,
+        0,
+    ]
+    assert [
+        value_at(city, "marks", 25, 5),
+        value_at(city, "marks", 15, 5),
+        value_at(city, "marks", 0, 60),
+    ] == [BUILDING, MAPPED, 0]
+
+
+def test_an_openstreetmap_extract_gives_roads_and_buildings(tmp_path, town):
+    ways = [
+        ([(-50, 0), (50, 0)], {"highway": "residential"}),
+        ([(-50, 20), (50, 20)], {"highway": "footway"}),
+        ([(-50, 40), (50, 40)], {"highway": "primary", "tunnel": "yes"}),
+        ([(-50, 60), (50, 60)], {"waterway": "river"}),
+        (box(0, -30, 10, -20), {"building": "yes", "building:levels": "5"}),
+        (box(-60, -60, -40, -40), {"landuse": "grass"}),
+    ]
+    nodes, elements = [], []
+    for number, (corners, tags) in enumerate(ways, 1):
+        ids = [len(nodes) + 1 + n for n in range(len(corners))]
+        nodes += [
+            '<node id="{}" lat="{}" lon="{}"/>'.format(i, *moved(*c))
+            for i, c in zip(ids, corners, strict=True)
+        ]
+        members = [f'<nd ref="{i}"/>' for i in ids + ids[: len(ids) > 2]]
+        members += [f'<tag k="{key}" v="{value}"/>' for key, value in tags.items()]
+        elements.append(f'<way id="{number}">{"".join(members)}</way>')
+    extract = tmp_path / "town.osm"
+    extract.write_text(f'<?xml version="1.0"?><osm version="0.6">{"".join(nodes + elements)}</osm>')
+    city = opened(town[0], roads=extract, buildings=extract)
+    assert len(city.road_lines()) == 1
+    assert [value_at(city, "marks", 0, north_m) for north_m in (0, 20, 40, 60)] == [
+        ROAD,
+        SIDEWALK,
+        0,
+        0,
+    ]
+    assert [value_at(city, "roof_dm", 5, -25), value_at(city, "marks", -50, -50)] == [150, 0]

@@ -1,0 +1,64 @@
+import pytest
+import torch
+
+from rayflow.errors import InputError
+from rayflow.models.model import DEFAULT_FOLDER, FILES, Model
+from rayflow.models.presets import PRESETS
+from rayflow.models.satellite import SatelliteNet
+from rayflow.models.street import CONDITION_CHANNELS, StreetNet
+from rayflow.models.unet import UNet
+
+
+@pytest.fixture(scope="module")
+def files():
+    return {name: (DEFAULT_FOLDER / name).read_bytes() for name in FILES}
+
+
+def test_the_shipped_weights_fit_their_budget(files):
+    assert sum(map(len, files.values())) < 30e6
+    assert max(map(len, files.values())) < 16 << 20
+
+
+def test_the_paper_preset_has_the_papers_sizes():
+    with torch.device("meta"):
+        street, satellite = StreetNet(PRESETS["paper"]), SatelliteNet(PRESETS["paper"])
+    millions = [
+        sum(p.numel() for p in net.parameters()) / 1e6
+        for net in (satellite, street.refiner, street.generator)
+    ]
+    assert millions == pytest.approx([54, 54, 125], rel=0.03)
+
+
+@pytest.mark.parametrize("upsampling", ["resize", "transposed"])
+def test_a_panorama_has_no_seam(upsampling):
+    torch.manual_seed(0)
+    net = UNet(CONDITION_CHANNELS, (3,), (4, 6, 8), upsampling, wrap=True, latent=2)
+    given, latent = torch.randn(1, CONDITION_CHANNELS, 16, 64), torch.randn(1, 2)
+    torch.testing.assert_close(net(given.roll(24, 3), latent), net(given, latent).roll(24, 3))
+
+
+@pytest.mark.parametrize("shipped", [True, False])
+def test_no_output_depends_on_imagery_beyond_the_reach(files, shipped):
+    torch.manual_seed(0)
+    body = UNet(3, (5, 1), (4, 4, 4, 4), "transposed", wrap=False, branch_levels=2)
+    if shipped:
+        body = Model("default", files).satellite().body
+    rgb = torch.rand(1, 3, 32, 2 * body.reach + 5 * body.stride, requires_grad=True)
+    first = body.reach + 2 * body.stride
+    body(rgb)[..., first : first + body.stride].sum().backward()
+    used = rgb.grad.abs().sum(dim=(0, 1, 2)).nonzero()
+    assert first - body.reach <= used.min() < first
+    assert used.max() < first + body.stride + body.reach
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"model.json": b"{}"}, "not a rayflow model"),
+        ({"model.json": b'{"version": 2, "preset": "compact"}'}, "newer rayflow"),
+        ({"street.safetensors": b"\x80\x04pickle"}, "damaged"),
+    ],
+)
+def test_a_bad_model_is_refused(files, change, cause):
+    with pytest.raises(InputError, match=cause):
+        Model("mine", files | change).street()

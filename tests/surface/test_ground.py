@@ -1,0 +1,22 @@
+import numpy as np
+import pytest
+
+from rayflow.surface.ground import height_above_ground
+
+Y_M, X_M = np.indices((640, 640), np.float32) * 0.5
+LANDS = {
+    "flat": np.full_like(X_M, 220),
+    "slope": 220 + 0.2 * X_M - 0.1 * Y_M,
+    "hills": 220 + 12 * np.sin(X_M / 70) * np.cos(Y_M / 90),
+}
+
+
+@pytest.mark.parametrize("land", LANDS)
+def test_buildings_keep_their_height_and_the_land_has_none(land):
+    height_m = np.zeros_like(X_M)
+    height_m[100:130, 300:330], height_m[400:480, 200:300], height_m[300:306, 500:560] = 6, 15, 30
+    elevation_m = LANDS[land] + height_m
+    elevation_m[:40, :40] = np.nan
+    found_m = height_above_ground(elevation_m)
+    assert np.isnan(found_m[:40, :40]).all()
+    assert np.nanmax(np.abs(found_m - height_m)) < 1.5
