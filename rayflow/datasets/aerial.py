@@ -97,6 +97,7 @@ def _pardubice(folder: Path) -> Iterator[Example]:
             allowed = _allowed_by_labels(classes, bits(GROUND, TREE))
             open_land = (classes == GROUND) | (classes == TREE)
             allowed[open_land & bare] = bits(GROUND)
+            allowed[(classes == TREE) & (canopy_m > 5)] = bits(TREE)
             allowed[(open_land | (classes == SIDEWALK)) & tree] = bits(TREE)
             height_m = np.where(allowed == bits(TREE), np.maximum(canopy_m * 1.2, 5), 0)
             height_m = np.where(classes == BUILDING, roofs.read(1, window=window) / 10, height_m)
@@ -134,7 +135,7 @@ def _naip(folder: Path) -> Iterator[Example]:
         allowed = np.where((ndvi < 0) | (trunk_px > 20), ANY & ~bits(TREE), ANY)
         allowed[(ndvi > 0.25) & (trunk_px <= 20)] = bits(GROUND, TREE)
         allowed[(ndvi > 0.25) & (trunk_px > 20)] = bits(GROUND)
-        allowed[(trunk_px < 2.5) | ((trunk_px < 6) & (ndvi > 0.15))] = bits(TREE)
+        allowed[(trunk_px < 2.5) | ((trunk_px < 7.5) & (ndvi > 0.15))] = bits(TREE)
         yield _example("naip-trees", rgb, allowed, 0.6)
 
 
@@ -144,7 +145,15 @@ def _chips(folder: Path, about: dict) -> Iterator[Example]:
         rgb = np.array(Image.open(path).convert("RGB"))
         classes = np.array(Image.open(path.with_name(f"{path.stem}_classes.png")))
         allowed = _allowed_by_labels(classes, ANY & ~bits(*labelled))
-        _, leafless, _ = _foliage_cues(rgb)
+        green, leafless, contrast = _foliage_cues(rgb)
+        # Left open, these pixels would teach that a strange place has no trees.
+        brightness = cv2.GaussianBlur(rgb[..., 1], (0, 0), 3)
+        foliage = green & (contrast > 0.075 * brightness + 1) & (brightness < 115)
+        foliage = cv2.medianBlur(foliage.view(np.uint8), 9) > 0
+        greenery = (cv2.medianBlur(green.view(np.uint8), 9) > 0) & (classes == GROUND)
+        allowed[greenery] = bits(GROUND, TREE)
+        allowed[greenery & (contrast < 0.03 * brightness)] = bits(GROUND)
+        allowed[greenery & foliage] = bits(TREE)
         allowed[leafless & ((classes == GROUND) | (classes == NO_DATA))] &= ANY & ~bits(TREE)
         held_out = folder.name == HELD_OUT_PLACE
         yield _example(folder.name, rgb, allowed, about["metres_per_pixel"], held_out=held_out)

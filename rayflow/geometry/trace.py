@@ -29,7 +29,8 @@ def interpolated(planes: Tensor, x_m: Tensor, y_m: Tensor, padding: str) -> Tens
 
 
 def _previous(values: Tensor) -> Tensor:
-    return F.pad(values[..., :-1], (1, 0))
+    """The first sample precedes itself: a camera on a deck has no wall at its feet."""
+    return torch.cat([values[..., :1], values[..., :-1]], dim=-1)
 
 
 def _first_hits(horizon_rad: Tensor, rows: int) -> Tensor:

@@ -57,7 +57,9 @@ def _trace_panorama(
             start_m, end_m, height_m = last_end_m, float(sample_m), 0.0
             if cover > 0.5:
                 height_m = _bilinear(tops_m, x, y)
-                if last_cover <= 0.5:
+                if last_range_m == 0:
+                    last_height_m = height_m
+                elif last_cover <= 0.5:
                     end_m -= (cover - 0.5) / (cover - last_cover) * (sample_m - last_range_m)
                     start_m = end_m - WALL_THICKNESS_M
                 horizon = max(horizon, (height_m - z_m) / end_m)

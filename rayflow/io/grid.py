@@ -12,6 +12,7 @@ from rayflow.geometry.camera import METRES_PER_PIXEL
 from rayflow.geometry.window import Window
 
 WGS84 = "EPSG:4326"
+GEOD = pyproj.Geod(ellps="WGS84")
 WIDEST_KM = 1000  # at the edge of such a city, a grid metre is 0.4% off
 
 

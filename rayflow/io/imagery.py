@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import cv2
 import numpy as np
@@ -19,7 +20,7 @@ from rayflow.surface.layers import Layers
 COARSEST_M = 1.5
 FINEST_M = 0.005
 _SUFFIXES = {".tif", ".tiff", ".vrt", ".jp2", ".j2k", ".jpg", ".jpeg", ".png", ".img", ".webp"}
-_COLLAR_M = 8  # pure black over a square this wide is a collar, not a shadow
+_COLLAR_M = 8  # pure black or white over a square this wide is a collar, not a shadow
 
 
 @dataclass(frozen=True)
@@ -91,15 +92,14 @@ class Mosaic:
         if file.palette is not None:
             colours = file.palette.take(values[0], axis=0, mode="clip").transpose(2, 0, 1)
             values, valid = colours[:3], valid & (colours[3] > 0)
-        black = np.asarray(~values.any(axis=0))
-        if black.any():
-            side = (
-                max(round(_COLLAR_M / max(file.raster.metres_per_pixel, METRES_PER_PIXEL / 2)), 1)
-                | 1
-            )
-            valid = valid & (
-                cv2.morphologyEx(black.view(np.uint8), cv2.MORPH_OPEN, np.ones((side, side))) == 0
-            )
+        blank = np.asarray(~values.any(axis=0))
+        white = (values == _brightest(values.dtype)).all(axis=0)
+        if white.any() and _has_white_corner(file.raster, tuple(file.bands)):
+            blank |= white
+        if blank.any():
+            side = round(_COLLAR_M / max(file.raster.metres_per_pixel, METRES_PER_PIXEL / 2)) | 1
+            collar = cv2.morphologyEx(blank.view(np.uint8), cv2.MORPH_OPEN, np.ones((side, side)))
+            valid = valid & (collar == 0)
         if values.dtype != np.uint8:
             tone = self.tones[file.dtype]
             values = (
@@ -107,6 +107,25 @@ class Mosaic:
             )
             values = np.round(values * 255).astype(np.uint8)
         return np.concatenate([values, valid[None] * np.uint8(255)])
+
+
+def _brightest(dtype: np.dtype) -> float:
+    return np.iinfo(dtype).max if dtype.kind in "iu" else np.inf
+
+
+@lru_cache(maxsize=256)
+def _has_white_corner(raster: Raster, bands: tuple[int, ...]) -> bool:
+    """A white collar reaches a corner of its file; an overexposed roof seldom does."""
+    whole = Window(0, 0, *raster.shape)
+    corners = (
+        Window(row, column, row, column).grown(8).overlap(whole)
+        for row in (0, whole.bottom)
+        for column in (0, whole.right)
+    )
+    return any(
+        (values == _brightest(values.dtype)).all()
+        for values, _, _ in (raster.read(corner, list(bands)) for corner in corners)
+    )
 
 
 def _files(location: Location) -> list[Location]:
@@ -157,7 +176,9 @@ def _tone(files: list[_File]) -> _Tone:
         for f in chosen
         for s in f.raster.samples(f.bands, Window(0, 0, *f.raster.shape), per_side)
     ]
-    values = np.concatenate([np.zeros(0), *(sample[sample > 0] for sample in samples)])
+    values = np.concatenate(
+        [np.zeros(0), *(v[valid & (v > 0) & (v < _brightest(v.dtype))] for v, valid in samples)]
+    )
     if not len(values):
         raise InputError(
             f"{files[0].raster.location} seems to be blank: no sampled pixel has a value."

@@ -101,17 +101,30 @@ def _burn(
         rasterize(pairs, out=into, transform=Affine.translation(window.left, window.top))
 
 
+def _kinds_of_way(features: Features) -> list[str]:
+    """From the first column that uses OpenStreetMap's words. Without one, all lines are roads."""
+    for name in ("highway", "fclass", "class"):
+        if (tags := features.column(name)) is not None:
+            # A merged street may list several kinds; the first will do.
+            kinds = [
+                "".join(re.findall(r"[a-z_]+", str(tag).lower())[:1]).removesuffix("_link")
+                for tag in tags
+            ]
+            if name == "highway" or set(kinds) & (_DRIVABLE_M | _WALKABLE_M).keys():
+                return kinds
+    return ["road"] * len(features.geometries)
+
+
 class Roads:
     def __init__(self, location: Location, crs: str | None, grid: Grid, bounds: Window) -> None:
-        features = read_features(location, "LineString", ("road", "street", "highway", "edge"), crs)
+        features = read_features(
+            location, "LineString", ("road", "street", "highway", "edge"), crs, (grid, bounds)
+        )
         if (tunnel := features.column("tunnel")) is not None:
-            features = features.where(~_yes(tunnel) | (tunnel == "building_passage"))
+            features = features.where(~_yes(tunnel))
         features = _on_imagery(features, location, grid, bounds)
         count = len(features.geometries)
-        tags = features.column("highway", "fclass")
-        kinds = [
-            str(tag).removesuffix("_link") for tag in (["road"] * count if tags is None else tags)
-        ]
+        kinds = _kinds_of_way(features)
         drivable = np.array([kind in _DRIVABLE_M for kind in kinds])
         if (stated := features.column("drivable")) is not None:
             drivable = _yes(stated)
@@ -121,26 +134,35 @@ class Roads:
         width_m = np.where(np.isnan(width_m), typical_m, width_m)
         self.drivable = Shapes(features.geometries[drivable], width_m[drivable])
         self.walkable = Shapes(features.geometries[walkable], width_m[walkable])
+        # Where a file marks its bridges, anything raised over another road is not that road.
+        bridge = features.column("bridge")
+        decks = drivable if bridge is None else drivable & _yes(bridge)
+        self.bridges = Shapes(features.geometries[decks], width_m[decks])
 
     def digest(self) -> str:
-        return self.drivable.digest()[:32] + self.walkable.digest()[:32]
+        return "".join(ways.digest() for ways in (self.drivable, self.walkable, self.bridges))
 
     def draw(self, layers: Layers, window: Window) -> None:
-        for ways, mark in (
-            (self.walkable.near(window), SIDEWALK),
-            (self.drivable.near(window), ROAD),
+        for every, layer, value in (
+            (self.walkable, "marks", SIDEWALK),
+            (self.drivable, "marks", ROAD),
+            (self.bridges, "bridge", 1),
         ):
+            ways = every.near(window)
             strips = shapely.buffer(
                 ways.geometries, ways.sizes_m / 2 / METRES_PER_PIXEL, quad_segs=4
             )
-            _burn(layers["marks"], window, strips, mark)
+            _burn(layers[layer], window, strips, value)
 
 
 class Buildings:
     def __init__(self, location: Location, crs: str | None, grid: Grid, bounds: Window) -> None:
-        features = read_features(location, "Polygon", ("building", "footprint"), crs)
+        features = read_features(
+            location, "Polygon", ("building", "footprint"), crs, (grid, bounds)
+        )
         # An OpenStreetMap extract has every kind of area, and only its buildings have this tag.
-        if (tag := features.column("building")) is not None and _yes(tag).any():
+        other_areas = features.columns.keys() & {"landuse", "natural", "leisure", "other_tags"}
+        if other_areas and (tag := features.column("building")) is not None:
             features = features.where(_yes(tag))
         features = _on_imagery(features, location, grid, bounds)
         count = len(features.geometries)
@@ -161,9 +183,7 @@ class Buildings:
         order = np.argsort(height_m, kind="stable")  # a tower is drawn over its podium
         self.footprints = Shapes(features.geometries[order], height_m[order])
         # A file may cover only a district; beyond it, the network's buildings stay.
-        self.extent = shapely.multipoints(
-            shapely.get_coordinates(features.geometries)
-        ).convex_hull.buffer(20)
+        self.extent = shapely.geometrycollections(features.geometries).convex_hull.buffer(20)
 
     def digest(self) -> str:
         return self.footprints.digest()

@@ -29,6 +29,8 @@ def write_maps(tiles_folder: Location, record: dict[str, Any], folder: Location)
     windows = [Window.of_tile(tile, size).overlap(bounds) for tile in stored_tiles(tiles_folder)]
     tops, lefts, bottoms, rights = zip(*windows, strict=True)
     whole = Window(min(tops), min(lefts), max(bottoms), max(rights))
+    # Overviews take time by the area that they span, even where it is empty.
+    sparse = np.prod(whole.shape) > 16 * len(windows) * size**2
     tiles = TileCache(size, partial(read_tile, tiles_folder), _CACHED_PIXELS)
 
     def read(window: Window) -> Layers:
@@ -72,6 +74,7 @@ def write_maps(tiles_folder: Location, record: dict[str, Any], folder: Location)
                 "bigtiff": "if_safer",
                 "sparse_ok": True,
                 "resampling": resampling,
+                "overviews": "none" if sparse else "auto",
             }
             rasterio.shutil.copy(draft, finished, driver="COG", **options)
             (folder / draft.name).upload(finished)

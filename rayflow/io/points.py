@@ -61,7 +61,7 @@ class Points:
 
 def read_points(location: Location, crs: str | None) -> Points:
     if location.suffix in _VECTOR_SUFFIXES:
-        features = read_features(location, "Point", ("point",), crs, keep_empty=True)
+        features = read_features(location, "Point", ("point",), crs)
         table = _located(location, features.geometries, features.crs, features.columns)
     elif (geo := _geoparquet(location)) is not None:
         table = geo

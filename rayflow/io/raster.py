@@ -19,7 +19,7 @@ from rasterio.warp import reproject
 from rayflow.errors import InputError
 from rayflow.geometry.camera import METRES_PER_PIXEL
 from rayflow.geometry.window import Window
-from rayflow.io.grid import WGS84, Grid, outline, transformer, window_of
+from rayflow.io.grid import GEOD, WGS84, Grid, outline, transformer, window_of
 from rayflow.io.store import Location, redacted
 
 # GDAL's result depends slightly on the window it is asked for, so warps are always these blocks.
@@ -150,9 +150,8 @@ class Raster:
     def metres_per_pixel(self) -> float:
         """The geometric mean of a pixel's sides on the ground."""
         row, column = self.shape[0] / 2, self.shape[1] / 2
-        geod = pyproj.Geod(ellps="WGS84")
         down, across = (
-            geod.inv(*self.centre, *self._lon_lat(*step))[2]
+            GEOD.inv(*self.centre, *self._lon_lat(*step))[2]
             for step in ((row + 1, column), (row, column + 1))
         )
         return float(np.sqrt(down * across))
@@ -195,8 +194,8 @@ class Raster:
 
     def samples(
         self, bands: list[int], pixels: Window, per_side: int, side: int = _SAMPLE_SIDE
-    ) -> Iterator[np.ndarray]:
-        """The valid values (bands, N) of small windows spread over `pixels`."""
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The values and validity of small windows spread over `pixels`."""
         for row, column in np.ndindex(per_side, per_side):
             top = pixels.top + int((row + 0.5) / per_side * pixels.shape[0])
             left = pixels.left + int((column + 0.5) / per_side * pixels.shape[1])
@@ -204,7 +203,7 @@ class Raster:
                 Window(top, left, top + 1, left + 1).grown(side // 2).overlap(pixels), bands
             )
             if valid.any():
-                yield values[:, valid]
+                yield values, valid
 
     def warp(
         self,

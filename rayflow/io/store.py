@@ -127,6 +127,14 @@ class Location:
         with local.open("rb") as source, self._writing() as file:
             shutil.copyfileobj(source, file)
 
+    def move_to(self, target: "Location") -> None:
+        if self.is_local:
+            Path(target.path).parent.mkdir(parents=True, exist_ok=True)
+            os.replace(self.path, target.path)
+        else:
+            self.fs.cp_file(self.path, target.path)
+            self.remove()
+
     def remove(self) -> None:
         if self.exists():
             self.fs.rm_file(self.path)
@@ -139,7 +147,13 @@ class Location:
 
     def read_table(self, columns: list[str] | None = None) -> pa.Table:
         with self.fs.open(self.path, "rb") as file:
-            return pq.ParquetFile(file).read(columns, use_threads=False)
+            try:
+                return pq.ParquetFile(file).read(columns, use_threads=False)
+            except pa.ArrowInvalid:
+                raise InputError(
+                    f"{self} is damaged, or is not Parquet. If rayflow wrote it, "
+                    "delete it and run that job again."
+                ) from None
 
     def write_table(self, table: pa.Table, compression: str = "zstd") -> None:
         sink = pa.BufferOutputStream()

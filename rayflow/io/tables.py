@@ -16,6 +16,7 @@ from rayflow.io.store import Location
 Aliases = Mapping[str, tuple[str, ...]]  # a column's name, and what else people call it
 _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 50
+_LARGE = {"radius"}  # columns whose values may run into the thousands
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?")
 
@@ -51,6 +52,11 @@ class Table:
             raise InputError(
                 f"{self.location}, row {line}: {name} is {cell!r}, which is not a decimal number."
             )
+        if name in _LARGE and re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", text):
+            raise InputError(
+                f"{self.location}, row {line}: {name} {cell} could be thousands or a decimal. "
+                "Write it without the separator."
+            )
         return float(text.replace(",", "."))
 
 
@@ -71,29 +77,40 @@ def matched_columns(location: Location, headers: list[str], aliases: Aliases) ->
     return found
 
 
+def read_text(location: Location) -> str:
+    try:
+        return location.required().read().decode("utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{location} is not UTF-8 text. Save it with that encoding.") from None
+
+
 def read_table(location: Location, aliases: Aliases, required: tuple[str, ...]) -> Table:
     """The columns named in `aliases`, from Parquet or delimited text."""
     if location.required().suffix in (".parquet", ".pq"):
         return _from_parquet(location, aliases, required)
     if location.suffix in (".xlsx", ".xls", ".ods") or location.is_folder():
         raise InputError(f"{location} is not a text table. Save it as CSV (UTF-8).")
-    try:
-        text = location.read().decode("utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{location} is not UTF-8 text. Save it as CSV (UTF-8).") from None
+    text = read_text(location)
     for delimiter in _DELIMITERS:
         reader = csv.reader(
             io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True, strict=True
         )
-        try:
-            for _, header in zip(range(_HEADER_WITHIN), reader, strict=False):
-                found = matched_columns(location, header, aliases)
-                if found.keys() >= set(required):
+        for _ in range(_HEADER_WITHIN):
+            try:
+                header = next(reader, [])
+            except csv.Error:  # quotes around a title, or around cells with another delimiter
+                continue
+            found = matched_columns(location, header, aliases)
+            # With one required column, a whole line of another delimiter could pass for it.
+            if found.keys() >= set(required) and not any(
+                d in header[found[required[0]]] for d in _DELIMITERS
+            ):
+                try:
                     return _body(
                         location, header, found, [(reader.line_num, row) for row in reader]
                     )
-        except csv.Error as error:
-            raise InputError(f"{location}, row {reader.line_num}: {error}.") from None
+                except csv.Error as error:
+                    raise InputError(f"{location}, row {reader.line_num}: {error}.") from None
     raise InputError(f"{location} has no header with the columns {' and '.join(required)}.")
 
 

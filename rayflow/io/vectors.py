@@ -11,14 +11,18 @@ from typing import Any
 
 import numpy as np
 import pyogrio
+import pyproj
 import shapely
 from pyogrio.errors import DataLayerError, DataSourceError
 
 from rayflow.errors import InputError
+from rayflow.geometry.window import Window
+from rayflow.io.grid import Grid, outline
 from rayflow.io.raster import parsed_crs
 from rayflow.io.store import Location
 
 _SHAPEFILE_PARTS = (".shx", ".dbf", ".prj", ".cpg")
+_MARGIN = 200  # pixels
 _DIMENSIONS = {"Point": 0, "LineString": 1, "Polygon": 2}
 
 
@@ -50,7 +54,7 @@ class Features:
 
 @contextmanager
 def _local(location: Location) -> Iterator[str]:
-    if location.required().is_local:
+    if location.required().is_local and "!" not in location.path:  # pyogrio splits paths there
         yield location.path
         return
     with tempfile.TemporaryDirectory() as folder:
@@ -59,8 +63,8 @@ def _local(location: Location) -> Iterator[str]:
             Location(stem + suffix) for suffix in _SHAPEFILE_PARTS if location.suffix == ".shp"
         ]
         for file in (location, *filter(Location.exists, sidecars)):
-            Path(folder, file.name).write_bytes(file.read())
-        yield str(Path(folder, location.name))
+            Path(folder, file.name.replace("!", "")).write_bytes(file.read())
+        yield str(Path(folder, location.name.replace("!", "")))
 
 
 def _layer(location: Location, path: str, kind: str, topics: tuple[str, ...]) -> Any:
@@ -71,7 +75,9 @@ def _layer(location: Location, path: str, kind: str, topics: tuple[str, ...]) ->
     ]
     if len(layers) > 1:
         layers = [
-            name for name in layers if name == "lines" or any(t in name.lower() for t in topics)
+            name
+            for name in layers
+            if name in ("lines", "waypoints") or any(t in name.lower() for t in topics)
         ] or layers
     if len(layers) > 1:
         raise InputError(
@@ -81,39 +87,62 @@ def _layer(location: Location, path: str, kind: str, topics: tuple[str, ...]) ->
     return layers[0] if layers else 0
 
 
+def _crs_of(location: Location, own: str | None, given: str | None) -> str:
+    if own and ((parsed := pyproj.CRS(own)).is_projected or parsed.is_geographic):
+        return own
+    if given is None:
+        raise InputError(f"{location} has no CRS. Add its .prj file, or name the CRS with --crs.")
+    return parsed_crs(given)
+
+
 def read_features(
     location: Location,
     kind: str,
     topics: tuple[str, ...],
     crs: str | None,
-    keep_empty: bool = False,
+    area: tuple[Grid, Window] | None = None,
 ) -> Features:
-    """The `kind` ("Point", "LineString" or "Polygon") geometries. `topics` pick among layers."""
+    """The `kind` ("Point", "LineString" or "Polygon") geometries. `topics` pick among layers.
+
+    With `area`, only those near it are read. Without, every feature counts: an empty one is a
+    point at NaN, and one of another kind is an error.
+    """
     try:
         with _local(location) as path, warnings.catch_warnings():
             warnings.simplefilter("ignore")  # GDAL remarks on quirks that it then handles
             layer = _layer(location, path, kind, topics)
-            meta, _, wkb, values = pyogrio.raw.read(path, layer=layer, force_2d=True)
+            info = pyogrio.read_info(path, layer=layer)
+            if not info["geometry_type"]:
+                raise InputError(f"{location} has no geometries.")
+            crs = _crs_of(location, info["crs"], crs)
+            box = None
+            if area:
+                x, y = area[0].coordinates(outline(*area[1].grown(_MARGIN)), crs)
+                box = (x.min(), y.min(), x.max(), y.max()) if np.isfinite(x + y).all() else None
+            meta, fids, wkb, values = pyogrio.raw.read(
+                path, layer=layer, force_2d=True, bbox=box, return_fids=True
+            )
     except (DataSourceError, DataLayerError) as error:
         raise InputError(
             f"{location} cannot be read as a vector file: {str(error).split(';')[0]}"
         ) from None
-    shapes = shapely.from_wkb(wkb if wkb is not None else [], on_invalid="fix")
-    if keep_empty:
+    shapes = shapely.from_wkb(wkb, on_invalid="fix")
+    if not area:
         shapes[shapely.is_missing(shapes) | shapely.is_empty(shapes)] = shapely.Point(
             np.nan, np.nan
         )
     parts, source = shapely.get_parts(shapes, return_index=True)
     wanted = (shapely.get_dimensions(parts) == _DIMENSIONS[kind]) & (
-        keep_empty | ~shapely.is_empty(parts)
+        not area or ~shapely.is_empty(parts)
     )
-    if not wanted.any():
+    if len(parts) and not wanted.any():
         raise InputError(f"{location} has no {kind} geometries.")
-    if keep_empty and not wanted.all():
+    if not (area or wanted.all()):
         raise InputError(f"{location} mixes {kind} geometries with other kinds.")
-    if not (meta["crs"] or crs):
-        raise InputError(f"{location} has no CRS. Add its .prj file, or name the CRS with --crs.")
     columns = {
         name.lower(): column[source] for name, column in zip(meta["fields"], values, strict=True)
     }
-    return Features(parts, columns, meta["crs"] or parsed_crs(str(crs))).where(wanted)
+    # GDAL hands over a key column called id, and GeoJSON's numeric ids, as feature numbers.
+    if info["fid_column"].lower() == "id" or info["driver"].startswith("GeoJSON"):
+        columns.setdefault("id", fids[source])
+    return Features(parts, columns, crs).where(wanted)

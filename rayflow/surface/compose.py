@@ -121,7 +121,8 @@ def _kinds_of_raised(
     # The network follows roads under trees, so there only the colour tells a crown from a deck.
     leafy = np.where(guess == ROAD, green, layers["leafy"]) | ((marks == MAPPED) & green)
     leafy &= tall & (marks != BUILDING) & ~(flat & ~((guess == TREE) & green))
-    road = (marks == ROAD) | ((layers["road_odds"] > 180) & (dsm_m < 15) & (marks != BUILDING))
+    looks_like_road = (layers["road_odds"] > 180) & (dsm_m < 15)
+    road = ((layers["bridge"] > 0) | looks_like_road) & (marks != BUILDING)
     return leafy, _opened(tall & road & ~leafy, 7)
 
 

@@ -15,6 +15,7 @@ _KINDS: dict[str, tuple[type, tuple[int, ...], int]] = {
     "valid": (np.bool_, (), 0),
     "dsm_dm": (np.uint16, (), NO_HEIGHT),  # supplied height above the ground
     "marks": (np.uint8, (), 0),  # supplied ROAD, SIDEWALK or BUILDING, or MAPPED
+    "bridge": (np.uint8, (), 0),  # 1 on a supplied road that may be raised
     "roof_dm": (np.uint16, (), 0),  # a supplied footprint's height; 0 if it has none
     "footprint": (np.uint8, (), 0),  # a code that tells neighbouring footprints apart
     "guess": (np.uint8, (), 0),  # the network's class
@@ -22,7 +23,7 @@ _KINDS: dict[str, tuple[type, tuple[int, ...], int]] = {
     "road_odds": (np.uint8, (), 0),  # the network's probability of road, out of 255
     "leafy": (np.bool_, (), 0),  # the network finds a tree likelier than a building
 }
-CITY_LAYERS = ("rgb", "valid", "dsm_dm", "marks", "roof_dm", "footprint")
+CITY_LAYERS = ("rgb", "valid", "dsm_dm", "marks", "bridge", "roof_dm", "footprint")
 SURFACE_LAYERS = tuple(_KINDS)
 
 

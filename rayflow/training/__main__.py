@@ -19,7 +19,7 @@ from rayflow.training.satellite import SatelliteStage
 from rayflow.training.segmenter import SegmenterStage
 from rayflow.training.street import StreetStage
 
-DEFAULT_STEPS = {"satellite": 7000, "segmenter": 1500, "street": 7000}
+DEFAULT_STEPS = {"satellite": 7500, "segmenter": 1500, "street": 7000}
 
 
 def _stage(name: str, packs: Path, preset: str, batch_size: int) -> tuple[Stage, nn.Module]:

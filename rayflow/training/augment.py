@@ -27,12 +27,12 @@ def recoloured(rgb: Tensor, rng: np.random.Generator, strength: float) -> Tensor
 def resensed(rgb: Tensor, rng: np.random.Generator) -> Tensor:
     """Sometimes coarsens or sharpens (3, H, W), and adds sensor noise."""
     chance = rng.random()
-    if chance < 0.45:
+    if chance < 0.6:
         small = F.interpolate(
             rgb[None], scale_factor=rng.uniform(0.45, 0.9), mode="bilinear", antialias=True
         )
         soft = F.interpolate(small, rgb.shape[1:], mode="bilinear")[0]
-        rgb = soft if chance < 0.35 else 2 * rgb - soft
+        rgb = soft if chance < 0.28 else rgb + (rgb - soft) * rng.uniform(0.7, 3)
     noise = torch.from_numpy(rng.standard_normal(rgb.shape, np.float32))
     return (rgb + noise * rng.uniform(0, 0.015)).clamp(0, 1)
 

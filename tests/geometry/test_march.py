@@ -109,10 +109,18 @@ def test_turning_right_moves_the_picture_left(seed, columns):
     assert (north.classes.roll(-columns, 2) == turned.classes).float().mean() > 0.999
 
 
+@pytest.mark.parametrize("with_gradients", [False, True])
+def test_a_camera_on_a_deck_sees_the_deck_below_it(with_gradients):
+    deck = torch.full((SIDE, SIDE), 9.0, requires_grad=with_gradients)
+    seen = march(terrain(deck), camera(z=11))
+    expected = 2 / -elevations_rad(256)[140:, None].sin()
+    torch.testing.assert_close(seen.depth_m[0, 140:], expected.expand(-1, 512), rtol=0, atol=0.02)
+
+
 def test_obstacles_within_the_clearance_give_way():
     height_m = torch.zeros(SIDE, SIDE)
     height_m[124:132, 124:132] = 9
-    assert (march(terrain(height_m), camera()).classes[0, :250] == BUILDING).all()
+    assert (march(terrain(height_m), camera()).classes[0, 5:250] == BUILDING).all()
     assert not (march(terrain(height_m), camera(clearance=4)).classes == BUILDING).any()
 
 

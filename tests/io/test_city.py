@@ -9,6 +9,8 @@ from rayflow.classes import BUILDING, ROAD, SIDEWALK
 from rayflow.errors import InputError
 from rayflow.geometry.window import Window
 from rayflow.io.city import open_city
+from rayflow.io.heights import Heights
+from rayflow.io.store import Location
 from rayflow.settings import SourceSettings
 from rayflow.surface.layers import MAPPED
 from rayflow.synthetic import Town
@@ -110,10 +112,10 @@ def test_infrared_palettes_and_fine_pixels(tmp_path, town, rgb):
     ] == [True] * 3
 
 
-@pytest.mark.parametrize("nodata", [0, None])
-def test_a_collar_is_not_imagery_but_a_pure_colour_is(tmp_path, rgb, nodata):
+@pytest.mark.parametrize(("fill", "nodata"), [(0, 0), (0, None), (255, None)])
+def test_a_collar_is_not_imagery_but_a_pure_colour_is(tmp_path, rgb, fill, nodata):
     collared = rgb.copy()
-    collared[:, :, :60], collared[0, :, 200:] = 0, 0
+    collared[:, :, :60], collared[0, :, 200:] = fill, 0
     city = opened(write_raster(tmp_path / "collar.tif", collared, nodata=nodata))
     assert [value_at(city, "valid", east_m, 0) for east_m in (-60, 0, 50)] == [False, True, True]
 
@@ -124,21 +126,70 @@ def test_a_cut_off_file_is_named(tmp_path, town):
         around(opened(tmp_path / "cut.tif"))
 
 
-def test_elevation_on_a_hillside_gives_the_same_heights(tmp_path, town):
-    with rasterio.open(town[1]) as file:
-        hillside = file.read(1) + np.linspace(400, 425, 288, dtype=np.float32)
-    above_ground = around(opened(town[0], dsm=town[1]))["dsm_dm"].astype(int)
-    above_sea = around(opened(town[0], dsm=write_raster(tmp_path / "dsm.tif", hillside)))["dsm_dm"]
-    assert above_ground.max() >= 128 and np.abs(above_ground - above_sea).max() <= 10
+EAST = np.linspace(0, 1, 288, dtype=np.float32)
+HEIGHT_RASTERS = {
+    "hillside": lambda m: m + 400 + 25 * EAST,
+    "coast": lambda m: m + 0.3 + 20 * np.maximum(EAST - 0.45, 0),
+    "no data for the ground": lambda m: np.where(m > 0, m, np.nan),
+    "a collar of zeros": lambda m: (m + 220) * (EAST > 0.03),
+    "undeclared fillers": lambda m: np.where(EAST > 0.03, m, -99),
+}
 
 
-def test_decimetres_are_not_taken_for_metres(tmp_path, town):
+@pytest.mark.parametrize("form", HEIGHT_RASTERS)
+def test_every_form_of_height_raster_gives_the_same_heights(tmp_path, town, form):
     with rasterio.open(town[1]) as file:
-        path = write_raster(tmp_path / "dm.tif", (file.read(1) * 10).round().astype(np.uint16))
+        path = write_raster(tmp_path / "dsm.tif", HEIGHT_RASTERS[form](file.read(1)))
+    plain, other = (
+        around(opened(town[0], dsm=dsm))["dsm_dm"].astype(int) for dsm in (town[1], path)
+    )
+    assert plain.max() >= 128 and np.abs(plain - other).max() <= 10
+
+
+@pytest.mark.parametrize(
+    ("unit", "scale", "sea_m"), [("dm", 10, 0), ("dm", 10, 220), ("cm", 100, 220)]
+)
+def test_other_units_are_not_taken_for_metres(tmp_path, town, unit, scale, sea_m):
+    with rasterio.open(town[1]) as file:
+        path = write_raster(
+            tmp_path / "dsm.tif", ((file.read(1) + sea_m) * scale).round().astype(np.uint16)
+        )
     with pytest.raises(InputError, match="--dsm-unit"):
         opened(town[0], dsm=path)
-    stated, metres = opened(town[0], dsm=path, dsm_unit="dm"), opened(town[0], dsm=town[1])
-    assert np.abs(around(stated)["dsm_dm"].astype(int) - around(metres)["dsm_dm"]).max() <= 1
+    stated, metres = opened(town[0], dsm=path, dsm_unit=unit), opened(town[0], dsm=town[1])
+    assert np.abs(around(stated)["dsm_dm"].astype(int) - around(metres)["dsm_dm"]).max() <= 10
+
+
+def test_the_real_height_rasters_are_told_apart(data):
+    towns = data / "towns"
+    for name, unit, above_ground in (
+        ("pardubice/ndsm_10m.tif", None, True),
+        ("pardubice/dtm_20m.tif", None, False),
+        ("pardubice/building_height_dm.tif", "dm", True),
+        ("autzen/ndsm_dm.tif", "dm", True),
+    ):
+        city = opened(
+            towns / ("autzen/autzen.jpg" if "autzen" in name else "pardubice/centre_ortho.tif")
+        )
+        assert (
+            Heights(Location(towns / name), None, city.grid, city.bounds, unit, None).above_ground
+            == above_ground
+        ), name
+
+
+@pytest.mark.parametrize(
+    ("tags", "drivable"),
+    [
+        ([{"highway": ["residential", "tertiary"]}, {"highway": ["footway"]}], 1),
+        ([{"FCLASS": "Local"}, {"FCLASS": "Arterial"}], 2),
+        ([{"class": "Residential"}, {"class": "standard_gauge"}], 1),
+        ([{"highway": "service"}, {"highway": "service", "tunnel": "building_passage"}], 1),
+    ],
+)
+def test_which_lines_are_drivable(tmp_path, town, tags, drivable):
+    lines = [([(-50, 20 * n), (50, 20 * n)], properties) for n, properties in enumerate(tags)]
+    roads = write_geojson(tmp_path / "roads.geojson", "LineString", lines)
+    assert len(opened(town[0], roads=roads).road_lines()) == drivable
 
 
 def test_inputs_elsewhere_are_refused(tmp_path, town):
@@ -151,6 +202,7 @@ def test_inputs_elsewhere_are_refused(tmp_path, town):
     roads = write_geojson(tmp_path / "roads.geojson", "LineString", [([(5000, 0), (5100, 0)], {})])
     with pytest.raises(InputError, match=r"Nothing in .*roads\.geojson lies on the imagery"):
         opened(town[0], roads=roads)
+    write_geojson(roads, "LineString", [([(0, 0), (50, 0)], {})])
     with pytest.raises(InputError, match="has no Polygon"):
         opened(town[0], buildings=roads)
 

@@ -24,6 +24,7 @@ def read(path, text=None):
 @pytest.mark.parametrize(
     "text",
     [
+        '"id";"lat";"lon";"heading"\n"007";50,5;-15,25;90\n"Nám, 2";50,75;15,5;NA\n',
         'id,lat,lon,heading\n007,50.5,-15.25,90\n"Nám, 2",50.75,15.5,\n',
         "\ufeffID;Latitude;Longitude;Heading\r\n007;50,5;-15,25;450\r\n;;;\r\nNám, "
         "2;50,75;15,5;\r\n\r\n",
@@ -58,6 +59,17 @@ def test_any_position_survives_decimal_commas(tmp_path_factory, positions, delim
     ]
     rows = read(tmp_path_factory.mktemp("points") / "points.csv", "\n".join(lines))
     assert np.array([row[1:3] for row in rows]) == pytest.approx(np.array(positions), abs=1e-7)
+
+
+def test_ids_that_gdal_turns_into_feature_numbers_are_kept(tmp_path):
+    frame = geopandas.GeoDataFrame(
+        {"id": [70, 2]}, geometry=geopandas.points_from_xy([1, 2], [3, 4]), crs=4326
+    )
+    frame.to_file(tmp_path / "p.gpkg", layer_options={"FID": "id"})
+    frame.to_file(tmp_path / "p.geojson", layer_options={"ID_FIELD": "id"})
+    (tmp_path / "p.geojson").rename(tmp_path / "a!b.geojson")
+    for name in ("p.gpkg", "a!b.geojson"):
+        assert sorted(row[:2] for row in read(tmp_path / name)) == [("2", 4), ("70", 3)]
 
 
 def test_a_row_without_a_position_or_an_id_is_kept(tmp_path):

@@ -64,7 +64,8 @@ def test_supplied_heights_override_guesses_where_they_have_data():
     layers = guessed()
     layers["dsm_dm"][:80] = 0
     layers["dsm_dm"][60:75, 60:75], layers["dsm_dm"][10:30, 150:250] = 250, 60
-    layers["marks"][12:28, 100:280] = ROAD
+    layers["marks"][12:28, 100:280] = layers["marks"][62:72, :90] = ROAD
+    layers["bridge"][12:28, 100:280] = 1
     surface = composed(layers)
     assert [at(surface, 30, 30), at(surface, 65, 65), at(surface, 20, 200)] == [
         (GROUND, 0),
