@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from rayflow.pipelines.export import export
     from rayflow.pipelines.generate import generate
     from rayflow.pipelines.ingest import ingest
+    from rayflow.pipelines.localize import localize
+    from rayflow.pipelines.locate import locate
     from rayflow.pipelines.panorama import panorama
 
 __version__ = "0.1.0"
@@ -26,6 +28,8 @@ __all__ = [
     "export",
     "generate",
     "ingest",
+    "localize",
+    "locate",
     "panorama",
 ]
 

@@ -27,3 +27,7 @@ COLOURS = {
 def bits(*classes: int) -> int:
     """A set of classes as a bit mask, for labels that say only "one of these"."""
     return sum(1 << number for number in classes)
+
+
+# The classes that make landmarks, by the names that users give them.
+LANDMARK_CLASSES = {"building": BUILDING, "sidewalk": SIDEWALK, "road": ROAD, "tree": TREE}

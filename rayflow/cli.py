@@ -108,6 +108,30 @@ def generate(
     typer.echo("`rayflow export` turns them into JPEG files.")
 
 
+@_command(settings.LocalizeSettings)
+def localize(
+    source: Annotated[
+        list[str], _argument("SOURCE", "An ingested city, or rasters, or a folder of them.")
+    ],
+    photos: Annotated[
+        str, _argument("PHOTOS", "One photo, a folder, or a table with a photo column.")
+    ],
+    out: Annotated[str, _argument("OUT", "The folder to write.")],
+    **options: Any,
+) -> None:
+    """Find where each street photo was taken and which way it faced, with evidence."""
+    counts = dict(rayflow.localize(source, photos, out, **options)["counts"])
+    photos_count = counts.pop("photos")
+    typer.echo(
+        f"{photos_count:,} photos: "
+        + ", ".join(f"{n:,} {status}" for status, n in counts.items())
+        + "."
+    )
+    typer.echo(
+        f"Answers are in {_shown(out)}/locations.csv, and evidence in {_shown(out)}/locations."
+    )
+
+
 @_command(settings.OutputSettings)
 def export(
     out: Annotated[str, _argument("OUT", "A finished run.")],

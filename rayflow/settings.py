@@ -8,6 +8,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 from rayflow.errors import InputError
 
 MOST_VIEWPOINTS = 20_000_000
+TILE_SIZE = 1024
 
 
 def _as_text(value: Any) -> Any:
@@ -18,6 +19,10 @@ def _as_pair(value: Any) -> Any:
     if isinstance(value, str) and value.count(",") != 1:
         raise ValueError("it must be LAT,LON, such as 50.036,15.773")
     return value.split(",") if isinstance(value, str) else value
+
+
+def _as_list(value: Any) -> Any:
+    return value.lower().replace(" ", "").split(",") if isinstance(value, str) else value
 
 
 Path = Annotated[str, BeforeValidator(_as_text), Field(min_length=1)]
@@ -50,6 +55,9 @@ class SourceSettings(Settings):
     dsm: Path | None = _option(None, "RASTER", "Heights above the ground or above sea level.")
     dsm_unit: Literal["m", "dm", "cm", "ft"] | None = _option(
         None, "m|dm|cm|ft", "The unit of --dsm, if the file does not say and it is not metres."
+    )
+    dsm_kind: Literal["height", "elevation"] | None = _option(
+        None, "height|elevation", "What --dsm holds. Default: told from its values."
     )
     roads: Path | None = _option(None, "VECTOR", "Road centre lines.")
     buildings: Path | None = _option(
@@ -84,15 +92,20 @@ class JobSettings(OutputSettings):
     actors: int | None = _option(
         None, "N", "Parallel workers. Default: one per GPU, or per core.", ge=1
     )
-    tile_size: int = _option(1024, "PIXELS", "A tile's side, at 0.5 m per pixel.", ge=64, le=2048)
+    tile_size: int = _option(
+        TILE_SIZE, "PIXELS", "A tile's side, at 0.5 m per pixel.", ge=64, le=2048
+    )
 
 
 class IngestSettings(JobSettings, SourceSettings):
     pass
 
 
-class PanoramaSettings(SourceSettings):
+class ModelSettings(SourceSettings):
     model: Path = _option("default", "NAME_OR_PATH", "`default`, or the folder of a trained model.")
+
+
+class PanoramaSettings(ModelSettings):
     seed: int = _option(0, "N", "Another seed gives another look to the same geometry.", ge=0)
     camera_height: float = _option(
         2.5, "METRES", "The camera's height above the ground.", ge=0.2, le=100
@@ -119,3 +132,48 @@ class BenchmarkSettings(SourceSettings):
     recipe_panoramas: int = _option(
         20, "N", "How many panoramas to time the paper recipe on.", ge=1
     )
+
+
+class LocateSettings(ModelSettings):
+    method: Literal["pose", "graph"] = _option(
+        "pose", "pose|graph", "`graph` is Bonaventura et al. as published."
+    )
+    near: LatLon | None = _option(None, "LAT,LON", "Search only around here.")
+    radius: float | None = _option(
+        None, "METRES", "How far around --near, or around a table's lat and lon.", ge=1, le=1e6
+    )
+    segmenter: Path = _option(
+        "default", "NAME_OR_PATH", "A Hugging Face segmentation model or folder, for the photos."
+    )
+    camera_height: float | None = _option(
+        None, "METRES", "Default: 2.5 for panoramas, 1.6 for other photos.", ge=0.2, le=100
+    )
+    fov: float | None = _option(
+        None,
+        "DEGREES",
+        "The photos' horizontal field of view. Default: from each photo.",
+        ge=5,
+        le=360,
+    )
+    top: int = _option(5, "K", "How many places to report, the answer included.", ge=1, le=50)
+    window: float | None = _option(
+        None, "PIXELS", "Graph method: a fixed aerial window. Default: variable.", ge=2, le=1024
+    )
+    without: (
+        Annotated[
+            tuple[Literal["building", "sidewalk", "road", "tree"], ...], BeforeValidator(_as_list)
+        ]
+        | None
+    ) = _option(None, "CLASS,...", "Graph method: classes to leave out.", max_length=3)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.near and not self.radius:
+            raise ValueError("--near needs --radius")
+        if self.method != "graph" and (self.window or self.without):
+            raise ValueError("--window and --without belong to --method graph")
+        return self
+
+
+class LocalizeSettings(JobSettings, LocateSettings):
+    pass

@@ -46,34 +46,42 @@ def _trace_panorama(
     for row, slope in enumerate(slopes):
         range_m[row] = z_m / -slope if slope < 0 else 0
         ending[row] = ON_FLOOR if slope < 0 else IN_SKY
-    for column, (step_x, step_y) in enumerate(steps):
+    rows, columns = covers.shape
+    x0, y0 = x_m / METRES_PER_PIXEL - 0.5, y_m / METRES_PER_PIXEL - 0.5
+    for column, (step_x, step_y) in enumerate(steps / METRES_PER_PIXEL):
         row = len(slopes) - 1  # the lowest pixel that is still unresolved
         horizon = -z_m / ranges_m[-1]
-        last_cover = last_range_m = last_end_m = last_height_m = 0.0
-        for sample_m in ranges_m:
-            x = (x_m + step_x * sample_m) / METRES_PER_PIXEL - 0.5
-            y = (y_m + step_y * sample_m) / METRES_PER_PIXEL - 0.5
-            cover = _bilinear(covers, x, y) if sample_m >= clearance_m else 0.0
-            start_m, end_m, height_m = last_end_m, float(sample_m), 0.0
-            if cover > 0.5:
-                height_m = _bilinear(tops_m, x, y)
-                if last_range_m == 0:
-                    last_height_m = height_m
-                elif last_cover <= 0.5:
-                    end_m -= (cover - 0.5) / (cover - last_cover) * (sample_m - last_range_m)
-                    start_m = end_m - WALL_THICKNESS_M
-                horizon = max(horizon, (height_m - z_m) / end_m)
-                while row >= 0 and slopes[row] * end_m <= height_m - z_m:
+        last_solid, last_end_m, last_height_m = -2, 0.0, 0.0
+        for sample in range(np.searchsorted(ranges_m, clearance_m), len(ranges_m)):
+            end_m = float(ranges_m[sample])
+            x, y = x0 + step_x * end_m, y0 + step_y * end_m
+            # Most samples are far from any wall, which the nearest pixel is enough to tell.
+            nearest = 0.5
+            if 0 <= x < columns - 1 and 0 <= y < rows - 1:
+                nearest = covers[np.uint32(y + 0.5), np.uint32(x + 0.5)]
+            if nearest < 0.1 or (nearest < 0.9 and _bilinear(covers, x, y) <= 0.5):
+                continue
+            start_m, height_m = last_end_m, _bilinear(tops_m, x, y)
+            if sample == 0:
+                last_height_m = height_m
+            elif last_solid != sample - 1:
+                before_m, cover, last_cover = ranges_m[sample - 1], _bilinear(covers, x, y), 0.0
+                if before_m >= clearance_m:
+                    last_cover = _bilinear(covers, x0 + step_x * before_m, y0 + step_y * before_m)
+                end_m -= (cover - 0.5) / (cover - last_cover) * (end_m - before_m)
+                start_m, last_height_m = end_m - WALL_THICKNESS_M, 0.0
+            if height_m - z_m > horizon * end_m:
+                horizon = (height_m - z_m) / end_m
+            while row >= 0 and slopes[row] * end_m <= height_m - z_m:
+                slope = slopes[row]
+                if slope * start_m > -z_m:  # or it has met the floor already
                     gradient = (height_m - last_height_m) / max(end_m - start_m, 1e-3)
                     offset_m = last_height_m - z_m - gradient * start_m
-                    to_solid_m = max(offset_m / min(slopes[row] - gradient, -1e-6), 0.01)
-                    if slopes[row] > 0 or to_solid_m < range_m[row, column] - 0.01:
+                    to_solid_m = max(offset_m / min(slope - gradient, -1e-6), 0.01)
+                    if slope > 0 or to_solid_m < z_m / -slope - 0.01:
                         range_m[row, column], ending[row, column] = to_solid_m, ON_SOLID
-                    row -= 1
-            else:
-                while row >= 0 and slopes[row] * end_m <= -z_m:
-                    row -= 1
-            last_cover, last_range_m, last_end_m, last_height_m = cover, sample_m, end_m, height_m
+                row -= 1
+            last_solid, last_end_m, last_height_m = sample, end_m, height_m
         skyline[column] = horizon
 
 

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import numpy as np
+
 
 class Window(NamedTuple):
     """Rows `top` to `bottom` and columns `left` to `right`, the far ends excluded."""
@@ -54,3 +56,11 @@ class Window(NamedTuple):
             yield from (
                 (row, column) for row in range(top, bottom) for column in range(left, right)
             )
+
+
+def window_of(places: np.ndarray) -> Window:
+    """The smallest window that holds `places`; an empty one if any is off the globe."""
+    if not np.isfinite(places).all():
+        return Window(0, 0, 0, 0)
+    (top, left), (bottom, right) = np.floor(places.min(axis=0)), np.ceil(places.max(axis=0))
+    return Window(int(top), int(left), int(bottom), int(right))

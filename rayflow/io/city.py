@@ -11,6 +11,7 @@ import pyarrow as pa
 import shapely
 
 from rayflow.errors import InputError
+from rayflow.geometry.camera import METRES_PER_PIXEL
 from rayflow.geometry.window import Window
 from rayflow.io import output
 from rayflow.io.grid import Grid
@@ -69,7 +70,9 @@ class RawCity(City):
         self.grid, self.bounds = mosaic.grid, mosaic.bounds
         on_grid = settings.crs, self.grid, self.bounds
         self._heights = (
-            Heights(Location(settings.dsm), *on_grid, settings.dsm_unit) if settings.dsm else None
+            Heights(Location(settings.dsm), *on_grid, settings.dsm_unit, settings.dsm_kind)
+            if settings.dsm
+            else None
         )
         self._roads = Roads(Location(settings.roads), *on_grid) if settings.roads else None
         self._buildings = (
@@ -89,7 +92,9 @@ class RawCity(City):
                 for f in mosaic.files
             ]
         )
-        self.inputs = settings.model_dump(include={"crs", "center", "gsd", "dsm_unit"}) | {
+        self.inputs = settings.model_dump(
+            include={"crs", "center", "gsd", "dsm_unit", "dsm_kind"}
+        ) | {
             "imagery": described(imagery, stamps),
             "dsm": self._heights and described([str(settings.dsm)], self._heights.raster.stamp),
             "roads": self._roads and described([str(settings.roads)], self._roads.digest()),
@@ -136,6 +141,16 @@ class RawCity(City):
                 for tile in Window(*window).tiles(size)
             }
         )
+
+    def places_of_pixels(self, xy: np.ndarray) -> np.ndarray:
+        """Pixels (N, 2) of the first file to rows and columns on the grid."""
+        raster = self._mosaic.files[0].raster
+        x, y = raster.transform @ tuple(xy.T)
+        return self.grid.places(x, y, raster.crs)
+
+    @property
+    def grid_pixels_per_pixel(self) -> float:
+        return self._mosaic.files[0].raster.metres_per_pixel / METRES_PER_PIXEL
 
     def road_lines(self) -> np.ndarray | None:
         return self._roads.drivable.geometries if self._roads else None

@@ -67,11 +67,3 @@ def outline(top: float, left: float, bottom: float, right: float) -> np.ndarray:
     """(N, 2) rows and columns over a rectangle, enough to follow it through a projection."""
     rows, columns = np.meshgrid(np.linspace(top, bottom, 9), np.linspace(left, right, 9))
     return np.column_stack([rows.ravel(), columns.ravel()])
-
-
-def window_of(places: np.ndarray) -> Window:
-    """The smallest window that holds `places`; an empty one if any is off the globe."""
-    if not np.isfinite(places).all():
-        return Window(0, 0, 0, 0)
-    (top, left), (bottom, right) = np.floor(places.min(axis=0)), np.ceil(places.max(axis=0))
-    return Window(int(top), int(left), int(bottom), int(right))

@@ -8,6 +8,9 @@ file, written atomically under a fixed name, so a file's presence means that it 
 import json
 import platform
 import re
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
 from importlib.metadata import version
 from typing import Any
 
@@ -18,9 +21,15 @@ from rayflow.io.store import PARTIAL_PREFIX, Location
 FORMAT_VERSION = 1
 RECORD, MANIFEST = "rayflow.json", "manifest.json"
 PART_PREFIX = "part-"
+_REPLACED = ".rayflow-replaced"
 # The folders that each kind of job writes its parts to.
-_FOLDERS = {"city": ("tiles", "vectors"), "panoramas": ("panoramas", "surface")}
-SURFACE_CACHE = "surfaces"  # in a city: one folder for each model that has run on it
+_FOLDERS = {
+    "city": ("tiles", "vectors"),
+    "panoramas": ("panoramas", "surface"),
+    "locations": ("locations", "surface", "index"),
+}
+_SUMMARIES = {"locations": ("locations.csv",)}
+DERIVED = "derived"  # in a city: the surface and the index, in a folder for each model
 _OURS = re.compile(rf"{PART_PREFIX}[\w-]+\.parquet|{re.escape(PARTIAL_PREFIX)}[0-9a-f]{{32}}")
 
 
@@ -60,21 +69,40 @@ def finished_record(folder: Location, kind: str, command: str) -> dict[str, Any]
     return record
 
 
-def claim(
+@contextmanager
+def claimed(
     folder: Location, kind: str, job: dict[str, Any], layout: dict[str, Any], overwrite: bool
-) -> dict[str, Any]:
-    """Makes `folder` this job's and returns its record.
+) -> Iterator[dict[str, Any]]:
+    """Makes `folder` this job's for the length of the block, and yields its record.
 
     `job` holds everything that decides the result. `layout` says how it is stored, and a rerun
-    keeps the first run's.
+    keeps the first run's. What `overwrite` replaces is only set aside until the job has finished,
+    and comes back if the new input turns out to be bad.
     """
+    record, aside = _claim(folder, kind, job, layout, overwrite), folder / _REPLACED
+    try:
+        yield record
+    except InputError:
+        if (aside / RECORD).exists():
+            _remove(folder, kind)
+            _move(aside, folder, kind)
+        raise
+    _remove(aside, kind)
+    if aside.is_local and aside.exists():
+        shutil.rmtree(aside.path)
+
+
+def _claim(
+    folder: Location, kind: str, job: dict[str, Any], layout: dict[str, Any], overwrite: bool
+) -> dict[str, Any]:
     if folder.exists() and not folder.is_folder():
         raise InputError(f"{folder} is a file; the output must be a folder.")
     job = json.loads(json.dumps(job))
     earlier = read_record(folder)
     if earlier is None:
-        for name in (MANIFEST, *_FOLDERS[kind]):
-            if (folder / name).names() or (name == MANIFEST and (folder / name).exists()):
+        files = (MANIFEST, *_SUMMARIES.get(kind, ()))
+        for name in (*files, *_FOLDERS[kind]):
+            if (folder / name).exists() if name in files else (folder / name).names():
                 raise InputError(
                     f"{folder} already has a {name} that rayflow did not write. "
                     "Choose another folder."
@@ -84,7 +112,8 @@ def claim(
             f"{folder} holds another command's output ({earlier['kind']}). Choose another folder."
         )
     elif overwrite:
-        _clear(folder, kind)
+        _remove(folder / _REPLACED, kind)
+        _move(folder, folder / _REPLACED, kind)
     elif changed := _differences(earlier["job"], job):
         raise InputError(
             f"{folder} was written with other inputs or settings ({', '.join(changed)}). "
@@ -109,14 +138,27 @@ def _differences(earlier: dict[str, Any], now: dict[str, Any]) -> list[str]:
     ]
 
 
-def _clear(folder: Location, kind: str) -> None:
-    (folder / MANIFEST).remove()
-    caches = [
-        f"{SURFACE_CACHE}/{name}" for name in (folder / SURFACE_CACHE).names() if kind == "city"
+def _our_files(folder: Location, kind: str) -> list[str]:
+    """The manifest first and the record last, so that a folder never claims more than it holds."""
+    derived = [f"{DERIVED}/{name}" for name in (folder / DERIVED).names() if kind == "city"]
+    parts = [
+        f"{name}/{file}"
+        for name in (*_FOLDERS[kind], *derived)
+        for file in filter(_OURS.fullmatch, (folder / name).names())
     ]
-    for name in (*_FOLDERS[kind], *caches):
-        for file in filter(_OURS.fullmatch, (folder / name).names()):
-            (folder / name / file).remove()
+    present = folder.names()
+    first = [name for name in (MANIFEST, *_SUMMARIES.get(kind, ())) if name in present]
+    return first + parts + [RECORD] * (RECORD in present)
+
+
+def _remove(folder: Location, kind: str) -> None:
+    for name in _our_files(folder, kind):
+        (folder / name).remove()
+
+
+def _move(source: Location, target: Location, kind: str) -> None:
+    for name in _our_files(source, kind):
+        (source / name).move_to(target / name)
 
 
 def write_manifest(

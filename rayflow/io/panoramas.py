@@ -19,6 +19,7 @@ _GEO = {
     "primary_column": "geometry",
     "columns": {"geometry": {"encoding": "WKB", "geometry_types": ["Point"]}},
 }
+GEOPARQUET = {"geo": json.dumps(_GEO)}
 SCHEMA = pa.schema(
     [
         ("id", pa.string()),
@@ -31,7 +32,7 @@ SCHEMA = pa.schema(
         ("depth", pa.binary()),
         ("geometry", pa.binary()),
     ],
-    metadata={"geo": json.dumps(_GEO)},
+    metadata=GEOPARQUET,
 )
 _JPEG = [cv2.IMWRITE_JPEG_QUALITY, 90]
 # Depth is smooth along rows, and this is several times quicker than the default search.

@@ -18,8 +18,8 @@ from rasterio.warp import reproject
 
 from rayflow.errors import InputError
 from rayflow.geometry.camera import METRES_PER_PIXEL
-from rayflow.geometry.window import Window
-from rayflow.io.grid import GEOD, WGS84, Grid, outline, transformer, window_of
+from rayflow.geometry.window import Window, window_of
+from rayflow.io.grid import GEOD, WGS84, Grid, outline, transformer
 from rayflow.io.store import Location, redacted
 
 # GDAL's result depends slightly on the window it is asked for, so warps are always these blocks.

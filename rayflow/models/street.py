@@ -24,17 +24,12 @@ def conditions(
     distance. `layout` is 1 on a facade's openings and -1 on its trim. `grain`, about -1 to 1, says
     where a surface is darker or lighter than its surroundings.
     """
-    solid = classes != SKY
+    shares = colour.new_zeros(len(classes), PANORAMA_CLASSES, *classes.shape[1:])
+    solid = 1 - shares.scatter_(1, classes[:, None].long(), 1)[:, SKY]
     elevation = elevations_rad(classes.shape[1], classes.device)[:, None].expand_as(range_m)
-    planes = [
-        *((classes == number).to(colour.dtype) for number in range(PANORAMA_CLASSES)),
-        *((colour * 2 - 1) * solid[:, None]).unbind(dim=1),
-        10 / (range_m + 10) * solid,
-        elevation,
-        layout,
-        grain,
-    ]
-    return torch.stack(planes, dim=1)
+    planes = (10 * solid / (range_m + 10), elevation, layout, grain)
+    colour = (colour * 2).sub_(1).mul_(solid[:, None])
+    return torch.cat([shares, colour, *(plane[:, None] for plane in planes)], dim=1)
 
 
 class StreetNet(nn.Module):
@@ -69,14 +64,14 @@ class StreetNet(nn.Module):
         # Only the change is scaled up, so that the geometry's own edges stay sharp.
         change = (self.refiner(small) + 5 * shares).softmax(dim=1) - shares
         change = F.interpolate(change, given.shape[2:], mode="bilinear")
-        return given[:, CLASS_SHARES] + change
+        return change.add_(given[:, CLASS_SHARES])
 
     def paint(self, given: Tensor, shares: Tensor, latent: Tensor) -> Tensor:
         """Conditions, class shares and a latent (B, latent) to (B, 3, H, W), about 0 to 1."""
-        shares = (shares * 4 - 1.5).clamp(0, 1)
+        shares = (shares * 4).sub_(1.5).clamp_(0, 1)
         given = torch.cat([shares, given[:, PANORAMA_CLASSES:]], dim=1)
-        base = given[:, COLOUR] * (1 - shares[:, SKY, None])
-        return (self.generator(given, latent) + base + 1) / 2
+        picture = self.generator(given, latent).addcmul_(given[:, COLOUR], 1 - shares[:, SKY, None])
+        return picture.add_(1).mul_(0.5)
 
     def forward(self, given: Tensor, aerial: Tensor, latent_shift: Tensor) -> Tensor:
         """Conditions and the aerial patch (B, 3, h, w) around each camera, to a picture."""

@@ -20,6 +20,7 @@ from rayflow.io.city import City, open_city
 from rayflow.io.models import read_model
 from rayflow.io.store import Location, PathLike
 from rayflow.pipelines.generate import generate
+from rayflow.pipelines.generator import BATCH_SIZES
 from rayflow.pipelines.surfaces import Surfaces
 from rayflow.settings import BenchmarkSettings, SourceSettings
 from rayflow.synthesis import recipe
@@ -28,7 +29,6 @@ from rayflow.synthetic import Town
 from rayflow.timing import Stopwatch
 
 _TOWN_BLOCKS = 10
-_MARCH_BATCH = 8
 
 
 def benchmark(
@@ -60,6 +60,7 @@ def benchmark(
             city, np.resize(places, (settings.recipe_panoramas + 1, 2)), Location(scratch), device
         )
         geometry = _time_geometry(city, places[len(places) // 2], device)
+    torch.set_num_threads(cores)
     count = tuned["panoramas_rendered"]
     return {
         "device": torch.cuda.get_device_name() if device.type == "cuda" else f"{cores} CPU cores",
@@ -116,14 +117,14 @@ def _median_ms(work: Callable[[], torch.Tensor], repeats: int) -> float:
 
 @torch.inference_mode()
 def _time_geometry(city: City, place: np.ndarray, device: torch.device) -> dict[str, float]:
-    """Depth, class and colour panoramas of one place, by each method, with the same threads."""
+    """Depth, class and colour panoramas of one place, by each method, on one core or GPU."""
+    torch.set_num_threads(1)
+    batch = BATCH_SIZES[device.type]
     surface = Surfaces(city, read_model("default"), device, Stopwatch(), 512).surface(
         window_around(place[None])
     )
     scene = Scene.of(surface, 0, device)
-    cameras = scene.cameras(
-        np.tile(place, (_MARCH_BATCH, 1)), np.arange(_MARCH_BATCH), recipe.CAMERA_HEIGHT_M
-    )
+    cameras = scene.cameras(np.tile(place, (batch, 1)), np.arange(batch), recipe.CAMERA_HEIGHT_M)
     row, column = place.astype(int).tolist()
     patch = Window(row, column, row, column).grown(recipe.PATCH // 2).within(surface.window)
     height_m, classes, rgb = (
@@ -132,5 +133,5 @@ def _time_geometry(city: City, place: np.ndarray, device: torch.device) -> dict[
     )
     grid = height_m, classes, rgb.permute(2, 0, 1) / 255, recipe.CAMERA_HEIGHT_M, 0.0, recipe.VOXELS
     grid_ms = _median_ms(lambda: project_through_voxels(*grid)[0], 10)
-    march_ms = _median_ms(lambda: march(scene.terrain, cameras).depth_m, 30) / _MARCH_BATCH
+    march_ms = _median_ms(lambda: march(scene.terrain, cameras).depth_m, 100) / batch
     return {"grid_ms": grid_ms, "march_ms": march_ms, "speedup": grid_ms / march_ms}

@@ -34,6 +34,19 @@ def _environment(values: Mapping[str, str]) -> Iterator[None]:
 
 
 @contextmanager
+def _without_stderr() -> Iterator[None]:
+    """Ray's C++ core prints a line as it starts, and has no setting to stop it."""
+    saved = os.dup(2)
+    try:
+        with open(os.devnull, "w") as nothing:
+            os.dup2(nothing.fileno(), 2)
+        yield
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)
+
+
+@contextmanager
 def ray_session(address: str | None) -> Iterator[None]:
     """Ray for the length of the block. A Ray that the caller already started is left running."""
     address = address or os.environ.get("RAY_ADDRESS")
@@ -92,7 +105,7 @@ def _start_private(stack: ExitStack) -> None:
     reread_authentication()
     stack.callback(_stop_private, others=set(psutil.Process().children()))
     real_home = os.path.expanduser("~")  # workers need it for credentials and caches
-    with _environment({"HOME": home}):
+    with _environment({"HOME": home}), _without_stderr():
         ray.init(
             "local",
             include_dashboard=False,

@@ -26,16 +26,16 @@ def export(out: PathLike, folder: PathLike, **options: Any) -> dict[str, int]:
     settings = OutputSettings.of(options)
     run, target = Location(out), Location(folder)
     record = output.finished_record(run, "panoramas", "generate")
-    if target.url.rstrip("/") == run.url.rstrip("/") or (
-        target.exists() and not target.is_folder()
-    ):
-        raise InputError(
-            f"{target} cannot take the export. Give a folder other than the run's own."
-        )
+    if output.read_record(target) or (target.exists() and not target.is_folder()):
+        raise InputError(f"{target} cannot take the export. Give a folder that holds no run.")
     parts = [
         output.part(run / "panoramas", name) for name in output.finished_parts(run / "panoramas")
     ]
     rows = [row for part in parts for row in _rows(part, ["id", "status"])]
+    if len(rows) != (run / output.MANIFEST).read_json()["counts"][
+        "viewpoints"
+    ] or not output.finished_parts(run / "surface"):
+        raise InputError(f"{run} has lost some of its files. Generate it again, with --overwrite.")
     file_name = FileNames()
     names = {row["id"]: file_name(row["id"]) for row in rows if row["status"] == OK}
     job = hashlib.sha256(json.dumps(record["job"]).encode()).hexdigest()
@@ -48,7 +48,7 @@ def export(out: PathLike, folder: PathLike, **options: Any) -> dict[str, int]:
                     sphere = as_sphere(row["image"], row["lat"], row["lon"], row["heading"])
                     _file(target, names[row["id"]]).write(sphere)
             advance("")
-        if names and not done.issuperset(MAP_FILES):
+        if not done.issuperset(MAP_FILES):
             write_maps(run / "surface", record, target)
         advance("")
     return {"exported": len(names), "refused": len(rows) - len(names)}

@@ -49,36 +49,42 @@ def generate(
         "model": {"preset": model.preset_name}
         | {f"{net}_sha256": model.hash_of(net) for net in ("satellite", "street")},
     }
-    record = output.claim(
+    with output.claimed(
         folder, "panoramas", job, city.layout(settings.tile_size), settings.overwrite
-    )
-    settings = settings.model_copy(update={"tile_size": record["tile_size"]})
-    finished = set(output.finished_parts(folder / "panoramas"))
-    missing = [task for task in tasks if task.name not in finished]
-    if not missing and (folder / output.MANIFEST).exists():
-        return dict((folder / output.MANIFEST).read_json())
-    (folder / output.MANIFEST).remove()
-    timings = _run(city, model, settings, folder, missing, len(tasks), began) if missing else {}
+    ) as record:
+        settings = settings.model_copy(update={"tile_size": record["tile_size"]})
+        finished = set(output.finished_parts(folder / "panoramas"))
+        missing = [task for task in tasks if task.name not in finished]
+        if not missing and (folder / output.MANIFEST).exists():
+            return dict((folder / output.MANIFEST).read_json())
+        (folder / output.MANIFEST).remove()
+        timings = _run(city, model, settings, folder, missing, len(tasks), began) if missing else {}
 
-    counts: Counter[str] = Counter({OK: 0})
-    for task in tasks:
-        counts.update(
-            output.part(folder / "panoramas", task.name)
-            .read_table(["status"])["status"]
-            .to_pylist()
+        counts: Counter[str] = Counter({OK: 0})
+        for task in tasks:
+            counts.update(
+                output.part(folder / "panoramas", task.name)
+                .read_table(["status"])["status"]
+                .to_pylist()
+            )
+        if settings.at and not counts[OK]:
+            raise InputError(
+                f"{Location(settings.at)}: every point falls where the imagery has no data."
+            )
+        if not counts.total():
+            where = (
+                "on a road that the network found"
+                if city.road_lines() is None
+                else "on the supplied roads"
+            )
+            raise InputError(
+                f"{city.inputs['imagery']['paths'][0]} has no viewpoint {where}. "
+                "Try a smaller --spacing, or give --roads or --at, with --overwrite."
+            )
+        timings["total_s"] = round(time.time() - began, 2)
+        return output.write_manifest(
+            folder, record, {"viewpoints": counts.total(), **counts}, timings
         )
-    if not counts.total():
-        where = (
-            "on a road that the network found"
-            if city.road_lines() is None
-            else "on the supplied roads"
-        )
-        raise InputError(
-            f"{city.inputs['imagery']['paths'][0]} has no viewpoint {where}. "
-            "Try a smaller --spacing, or give --roads or --at, with --overwrite."
-        )
-    timings["total_s"] = round(time.time() - began, 2)
-    return output.write_manifest(folder, record, {"viewpoints": counts.total(), **counts}, timings)
 
 
 def _run(

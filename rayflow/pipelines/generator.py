@@ -1,6 +1,5 @@
 """The fused worker: satellite stage, geo-transformation and street stage on one device."""
 
-from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -14,16 +13,18 @@ from rayflow.io.city import City
 from rayflow.io.output import part
 from rayflow.io.points import Points
 from rayflow.io.store import Location
-from rayflow.io.tiles import Tile
 from rayflow.models.model import Model
 from rayflow.pipelines.planning import CELL, Task, automatic_points
-from rayflow.pipelines.surfaces import Surfaces
+from rayflow.pipelines.surfaces import Claims, Surfaces
 from rayflow.settings import GenerateSettings
 from rayflow.surface.compose import Surface
 from rayflow.surface.viewpoints import along_found_roads
 from rayflow.synthesis import scene
 from rayflow.synthesis.renderer import Renderer
 from rayflow.timing import Stopwatch
+
+BATCH_SIZES = {"cpu": 1, "cuda": 32}  # on a CPU, a larger batch only outgrows the cache
+_GPU_ENCODERS = 8
 
 
 @dataclass(frozen=True)
@@ -42,19 +43,19 @@ class Generator:
         model: Model,
         settings: GenerateSettings,
         out: Location,
-        claim: Callable[[Tile], bool],
+        claims: Claims,
         device: torch.device,
     ) -> None:
         self.grid, self.settings, self.out, self.device = city.grid, settings, out, device
         self.watch = Stopwatch()
         self.surfaces = Surfaces(
-            city, model, device, self.watch, settings.tile_size, out / "surface", claim
+            city, model, device, self.watch, settings.tile_size, out / "surface", claims
         )
         self.renderer = Renderer(model.street(), settings.seed, device, self.watch)
-        self.batch_size = settings.batch_size or (1 if device.type == "cpu" else 32)
+        self.batch_size = settings.batch_size or BATCH_SIZES[device.type]
         # With one core, a second thread would only evict the networks from its cache.
-        threads = torch.get_num_threads()
-        self.encoders = ThreadPoolExecutor(threads) if threads > 1 or device.type != "cpu" else None
+        threads = torch.get_num_threads() if device.type == "cpu" else _GPU_ENCODERS
+        self.encoders = ThreadPoolExecutor(threads) if threads > 1 else None
 
     def __call__(self, task: Task) -> Report:
         tiles_before = self.surfaces.tiles_computed

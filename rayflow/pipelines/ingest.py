@@ -37,23 +37,25 @@ def ingest(
     settings = IngestSettings.of(options)
     source, folder = RawCity(locations_of(imagery), settings), Location(city)
     layout = source.layout(settings.tile_size)
-    record = output.claim(folder, "city", {"inputs": source.inputs}, layout, settings.overwrite)
-    tiles = source.tiles(record["tile_size"])
-    missing = sorted(set(tiles) - set(stored_tiles(folder / "tiles")))
-    if not missing and (folder / output.MANIFEST).exists():
-        return dict((folder / output.MANIFEST).read_json())
-    (folder / output.MANIFEST).remove()
-    if missing:
-        writer = _TileWriter(source, folder / "tiles", record["tile_size"])
-        bar = progress_bar("Ingesting", len(tiles), len(tiles) - len(missing), settings.quiet)
-        with bar as advance, ray_session(settings.address):
-            from rayflow.pipelines.pool import Pool, run_tasks
+    with output.claimed(
+        folder, "city", {"inputs": source.inputs}, layout, settings.overwrite
+    ) as record:
+        tiles = source.tiles(record["tile_size"])
+        missing = sorted(set(tiles) - set(stored_tiles(folder / "tiles")))
+        if not missing and (folder / output.MANIFEST).exists():
+            return dict((folder / output.MANIFEST).read_json())
+        (folder / output.MANIFEST).remove()
+        if missing:
+            writer = _TileWriter(source, folder / "tiles", record["tile_size"])
+            bar = progress_bar("Ingesting", len(tiles), len(tiles) - len(missing), settings.quiet)
+            with bar as advance, ray_session(settings.address):
+                from rayflow.pipelines.pool import Pool, run_tasks
 
-            pool = Pool.sized(len(missing), settings.actors, use_gpus=False)
-            for _ in run_tasks(pool, lambda _device: writer, missing):
-                advance("")
-    if (lines := source.road_lines()) is not None:
-        write_road_lines(folder, lines)
-    return output.write_manifest(
-        folder, record, {"tiles": len(tiles)}, {"total_s": round(time.time() - began, 2)}
-    )
+                pool = Pool.sized(len(missing), settings.actors, use_gpus=False)
+                for _ in run_tasks(pool, lambda _device: writer, missing):
+                    advance("")
+        if (lines := source.road_lines()) is not None:
+            write_road_lines(folder, lines)
+        return output.write_manifest(
+            folder, record, {"tiles": len(tiles)}, {"total_s": round(time.time() - began, 2)}
+        )

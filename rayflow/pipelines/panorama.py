@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from rayflow.errors import InputError
 from rayflow.io.city import open_city
 from rayflow.io.models import read_model
 from rayflow.io.points import Points
@@ -32,6 +33,8 @@ def panorama(
     `options` are those of `PanoramaSettings`.
     """
     settings = PanoramaSettings.of(options)
+    if not np.isfinite([lat, lon, heading]).all():
+        raise InputError("lat, lon and heading must be finite numbers.")
     city, model = open_city(source, settings), read_model(settings.model)
     point = Points(*(np.array([value]) for value in ("", lat, lon, heading)))
     check_on_imagery(city, point, f"{lat}, {lon}")

@@ -15,6 +15,7 @@ import ray.data
 import torch
 
 from rayflow.errors import InputError, RayflowError
+from rayflow.pipelines.surfaces import Claims
 
 Worker = Callable[[Any], Any]
 _ACTOR_MEMORY_BYTES = 1 << 30
@@ -40,7 +41,8 @@ class Pool:
         by_memory = max(int(resources.get("memory", 0)) // _ACTOR_MEMORY_BYTES, 1)
         count = max(min(actors or gpus or min(cpus, by_memory), tasks, 4 * cpus), 1)
         # Fewer actors than cores get more threads each, where they are sure to fit on a node.
-        single_node = len(ray.nodes()) == 1
+        # GPU actors take one core at most, which leaves the rest to localization.
+        single_node = len(ray.nodes()) == 1 and not gpus
         cpus_each = cpus // count if single_node and count <= cpus else min(_share(cpus, count), 1)
         return cls(count, cpus_each, _share(gpus, count))
 
@@ -114,21 +116,27 @@ def run_tasks(
 
 
 @ray.remote(num_cpus=0, max_restarts=_RETRIES, max_task_retries=_RETRIES)
-class _Claims:
+class _Registry:
     def __init__(self) -> None:
         self.owners: dict[Any, str] = {}
 
     def claim(self, key: Any, claimant: str) -> bool:
         return self.owners.setdefault(key, claimant) == claimant
 
+    def release(self, key: Any) -> None:
+        self.owners.pop(key, None)
 
-class SharedClaims:
+
+class SharedClaims(Claims):
     """Lets the actors of one job agree on which of them computes each tile."""
 
     def __init__(self) -> None:
-        self._registry = _Claims.remote()  # type: ignore[attr-defined]
+        self._registry = _Registry.remote()  # type: ignore[attr-defined]
 
-    def __call__(self, key: Any) -> bool:
+    def release(self, key: Any) -> None:
+        ray.get(self._registry.release.remote(key))
+
+    def take(self, key: Any) -> bool:
         # An actor keeps its id when Ray restarts it, and so takes up its own claims again.
         return bool(
             ray.get(self._registry.claim.remote(key, ray.get_runtime_context().get_actor_id()))

@@ -1,14 +1,15 @@
 """Serves a city's surface, running the satellite stage on each tile when it is first needed."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
 import torch
 
+from rayflow.errors import InputError
 from rayflow.geometry.window import Window
 from rayflow.io.city import City
-from rayflow.io.output import SURFACE_CACHE, part
+from rayflow.io.output import DERIVED, part
 from rayflow.io.store import Location
 from rayflow.io.tiles import Piece, Tile, TileCache, read_tile, tile_name, write_tile
 from rayflow.models.model import Model
@@ -21,11 +22,18 @@ _CACHED_PIXELS = 12 << 20
 _LONGEST_WAIT_S = 120  # after this, whoever claimed the tile is taken to be dead
 
 
-class Surfaces:
-    """Tiles are kept in `folder`, and with an ingested city for later jobs.
+class Claims:
+    """Decides who computes a tile. A worker on its own computes them all."""
 
-    `claim` says whether this worker, of all those sharing `folder`, is the one to compute a tile.
-    """
+    def take(self, key: Tile) -> bool:
+        return True
+
+    def release(self, key: Tile) -> None:
+        pass
+
+
+class Surfaces:
+    """Tiles are kept in `folder`, which workers share, and with an ingested city for later jobs."""
 
     def __init__(
         self,
@@ -35,14 +43,14 @@ class Surfaces:
         watch: Stopwatch,
         tile_size: int,
         folder: Location | None = None,
-        claim: Callable[[Tile], bool] = lambda _tile: True,
+        claims: Claims | None = None,
     ) -> None:
-        self.city, self.watch, self.folder, self.claim = city, watch, folder, claim
+        self.city, self.watch, self.folder, self.claims = city, watch, folder, claims or Claims()
         self.net = model.satellite().to(device)
         self.tiles_computed = 0
         self._tiles = TileCache(tile_size, self._load, _CACHED_PIXELS)
-        key = f"{model.hash_of('satellite')[:16]}-{tile_size}"
-        self._with_city = city.folder and city.folder / SURFACE_CACHE / key
+        key = f"surface-{model.hash_of('satellite')[:16]}-{tile_size}"
+        self._with_city = city.folder and city.folder / DERIVED / key
 
     def surface(self, window: Window) -> compose.Surface:
         with self.watch("surface"):
@@ -52,7 +60,7 @@ class Surfaces:
         # Do this worker's share first, so that it waits for the others' only when idle.
         needed: Sequence[Tile] = list(window.overlap(self.city.bounds).tiles(self._tiles.size))
         for tile in needed:
-            if tile not in self._tiles and self.claim(tile):
+            if tile not in self._tiles and self.claims.take(tile):
                 self._tiles.tile(tile)
         return self._tiles.fill(blank(SURFACE_LAYERS, window), window, self.city.bounds)
 
@@ -61,7 +69,11 @@ class Surfaces:
             return piece
         with self.watch("reading"):
             piece = read_tile(self._with_city, tile) if self._with_city else None
-        piece = piece or self._computed(tile)
+        try:
+            piece = piece or self._computed(tile)
+        except InputError:
+            self.claims.release(tile)  # or the others would wait for it
+            raise
         if self.folder:
             with self.watch("writing"):
                 write_tile(self.folder, tile, piece)
@@ -70,7 +82,7 @@ class Surfaces:
     def _stored(self, folder: Location, tile: Tile) -> Piece | None:
         file, deadline = part(folder, tile_name(tile)), time.monotonic() + _LONGEST_WAIT_S
         with self.watch("waiting"):
-            while not (file.exists() or self.claim(tile)) and time.monotonic() < deadline:
+            while not (file.exists() or self.claims.take(tile)) and time.monotonic() < deadline:
                 time.sleep(0.05)
         with self.watch("reading"):
             return read_tile(folder, tile)

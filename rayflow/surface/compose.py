@@ -56,6 +56,11 @@ def greenness(rgb: np.ndarray) -> np.ndarray:
     return cv2.transform(rgb, np.array([[-1.0, 2.0, -1.0]]))
 
 
+def is_level(height_m: np.ndarray) -> np.ndarray:
+    """Whether a car could drive there. A blurred wall is a ramp too, but a far steeper one."""
+    return cv2.morphologyEx(cv2.blur(height_m, (3, 3)), cv2.MORPH_GRADIENT, np.ones((3, 3))) < 1.1
+
+
 def _opened(mask: np.ndarray, side: int) -> np.ndarray:
     return cv2.morphologyEx(mask.view(np.uint8), cv2.MORPH_OPEN, np.ones((side, side))).view(bool)
 
@@ -123,7 +128,7 @@ def _kinds_of_raised(
     leafy &= tall & (marks != BUILDING) & ~(flat & ~((guess == TREE) & green))
     looks_like_road = (layers["road_odds"] > 180) & (dsm_m < 15)
     road = ((layers["bridge"] > 0) | looks_like_road) & (marks != BUILDING)
-    return leafy, _opened(tall & road & ~leafy, 7)
+    return leafy, _opened(tall & road & ~leafy & is_level(dsm_m), 5)
 
 
 def _crowns_m(tree: np.ndarray, guess_m: np.ndarray) -> np.ndarray:

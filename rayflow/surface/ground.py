@@ -28,11 +28,8 @@ def height_above_ground(elevation_m: np.ndarray) -> np.ndarray:
     opened = lowest
     for radius in range(1, _WIDEST + 1):
         square = np.ones((2 * radius + 1,) * 2, np.uint8)
-        # The margin lets a slope run on past the data's edge, where it would look like a ridge.
-        padded = np.pad(lowest, radius, constant_values=_MISSING_M)
-        eroded = cv2.erode(padded, square)
-        wider = cv2.dilate(np.where(eroded == _MISSING_M, -eroded, eroded), square)
-        wider = wider[radius:-radius, radius:-radius]
+        eroded = np.where(missing, -_MISSING_M, cv2.erode(lowest, square))
+        wider = np.where(missing, _MISSING_M, cv2.dilate(eroded, square))
         raised |= opened - wider > 1.0 + 0.03 * radius * _CELL_M
         opened = wider
     raised &= ~_climbed(lowest, ~raised)
@@ -57,7 +54,7 @@ def _climbed(lowest: np.ndarray, ground: np.ndarray) -> np.ndarray:
 
 def _bridged(values: np.ndarray, known: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
     """Fills gaps linearly along rows and along columns, which is exact on a plane."""
-    total, weights = otherwise * 1e-9, np.full(values.shape, 1e-9)
+    total, weights = otherwise * 1e-12, np.full(values.shape, 1e-12)
     for axis in (0, 1):
         length = values.shape[axis]
         index = np.indices(values.shape)[axis]
@@ -71,4 +68,11 @@ def _bridged(values: np.ndarray, known: np.ndarray, otherwise: np.ndarray) -> np
         weight = ((gap <= _LONGEST_GAP) & (before >= 0) & (after < length)) / gap**2
         total = total + weight * (first + (last - first) * (index - before) / gap)
         weights += weight
+        # Under a building that the data's edge cuts, only one side is known.
+        for value, away, exists in (
+            (first, index - before, before >= 0),
+            (last, after - index, after < length),
+        ):
+            weight = 1e-4 * (exists & (away <= _WIDEST)) / np.maximum(away, 1) ** 2
+            total, weights = total + weight * value, weights + weight
     return total / weights

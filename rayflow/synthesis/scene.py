@@ -11,7 +11,7 @@ from rayflow.classes import BUILDING, GROUND, NO_DATA, ROAD, SIDEWALK, TREE
 from rayflow.geometry.camera import METRES_PER_PIXEL, Cameras
 from rayflow.geometry.march import RANGE_M
 from rayflow.geometry.terrain import SOLID_M, Terrain, spread
-from rayflow.geometry.window import Window
+from rayflow.geometry.window import Window, window_of
 from rayflow.models.satellite import NO_DATA_GREY
 from rayflow.surface.compose import Surface, greenness
 
@@ -114,10 +114,7 @@ class Scene:
 
 def window_around(places: np.ndarray) -> Window:
     """The surface that cameras at `places` (N, 2) need."""
-    (top, left), (bottom, right) = (
-        np.floor([places.min(axis=0), places.max(axis=0) + 1]).astype(int).tolist()
-    )
-    return Window(top, left, bottom, right).grown(REACH).aligned(ALIGNMENT)
+    return window_of(places).grown(REACH).aligned(ALIGNMENT)
 
 
 def _local_mean(

@@ -15,7 +15,8 @@ from tests.helpers import snapshot
 
 
 def claim(folder, seed=0, overwrite=False, kind="panoramas"):
-    return output.claim(Location(folder), kind, {"settings": {"seed": seed}}, {}, overwrite)
+    with output.claimed(Location(folder), kind, {"settings": {"seed": seed}}, {}, overwrite):
+        pass
 
 
 def test_other_settings_are_refused_and_overwrite_removes_only_what_rayflow_wrote(tmp_path):
@@ -31,6 +32,16 @@ def test_other_settings_are_refused_and_overwrite_removes_only_what_rayflow_wrot
     assert snapshot(tmp_path) == before
     claim(tmp_path, seed=1, overwrite=True)
     assert [path.name for path in (tmp_path / "panoramas").iterdir()] == ["notes.parquet"]
+
+
+def test_an_overwrite_that_meets_bad_input_puts_the_old_run_back(tmp_path):
+    claim(tmp_path)
+    output.part(Location(tmp_path / "panoramas"), "0").write(b"old")
+    before = snapshot(tmp_path)
+    with pytest.raises(InputError), output.claimed(Location(tmp_path), "panoramas", {}, {}, True):
+        output.part(Location(tmp_path / "panoramas"), "1").write(b"new")
+        raise InputError("a raster is cut off half way")
+    assert snapshot(tmp_path) == before
 
 
 @pytest.mark.parametrize("name", ["manifest.json", "rayflow.json", "panoramas/part-0.parquet"])

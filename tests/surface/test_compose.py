@@ -75,6 +75,13 @@ def test_supplied_heights_override_guesses_where_they_have_data():
     assert at(surface, 110, 200) == (BUILDING, 10)
 
 
+def test_a_blurred_wall_beside_a_road_is_not_a_deck():
+    layers = guessed()
+    layers["dsm_dm"][:] = np.clip(np.arange(300) - 100, 0, 20) * 10
+    layers["road_odds"][:, :115] = 255
+    assert set(composed(layers).classes[150, 103:200]) == {BUILDING}
+
+
 def test_coarse_heights_scale_the_guessed_outlines():
     layers = guessed()
     layers["dsm_dm"][:] = 210

@@ -17,6 +17,8 @@ LANDS = {
 def test_buildings_keep_their_height_and_the_land_has_none(land):
     height_m = np.zeros_like(X_M)
     height_m[100:130, 300:330], height_m[400:480, 200:300], height_m[300:306, 500:560] = 6, 15, 30
+    if land == "flat":
+        height_m[-60:, -50:] = 20  # cut by the corner of the data
     if land == "ridge":  # here the land falls as far across the hall as the hall is high
         height_m[400:480, 200:300] = 0
     elevation_m = LANDS[land] + height_m

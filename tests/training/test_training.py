@@ -109,7 +109,7 @@ def test_one_command_trains_a_model_without_ray_or_rasterio(tmp_path):
         write_pack(tmp_path / f"{name}.zip", examples)
     save_file(ResNetTrunk(3).state_dict(), tmp_path / TRUNK_FILE)
     program = (
-        "import runpy, sys; sys.modules.update(ray=None, rasterio=None, numba=None, pydantic=None);"
+        "import runpy, sys; sys.modules.update(ray=None, rasterio=None, numba=None);"
         "runpy.run_module('rayflow.training', run_name='__main__')"
     )
     arguments = [tmp_path, tmp_path / "run", "--steps", "1", "--batch-size", "2"]

@@ -1,0 +1,133 @@
+"""Compact signatures of what a camera sees by bearing, and their correlation with a photo.
+
+A signature holds, for each band of elevation, the share of a few kinds and the ground's colour at
+each bearing. It is stored as its first Fourier harmonics, so one product scores every heading.
+"""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+import torch
+
+from rayflow.classes import BUILDING, GROUND, ROAD, SIDEWALK, SKY, TREE
+from rayflow.geometry.march import Projection
+from rayflow.geometry.window import Window
+from rayflow.localization.colour import ground_rows, rendered_contrasts
+from rayflow.localization.likelihood import BANDS, SKY_BANDS, band_shares
+from rayflow.localization.relief import KINDS, LAWN, UNMAPPED, Relief, Viewer
+
+ROWS = 48
+CAMERA_HEIGHT_M = 2.5
+HARMONICS = 12
+HEADINGS = 72
+_STEP = 8  # pixels between places on and near ways; twice that near buildings, four times elsewhere
+_BATCH = 32
+_BLOCK = 2048
+# The (band, kind) of each channel. Shares sum to one, so sky and bare ground need none.
+_CHANNELS = np.array(
+    [(band, kind) for band in range(SKY_BANDS) for kind in (BUILDING, TREE)]
+    + [
+        (band, kind)
+        for band in range(SKY_BANDS, BANDS)
+        for kind in (ROAD, SIDEWALK, BUILDING, TREE, LAWN)
+    ]
+    + [(band, UNMAPPED) for band in range(SKY_BANDS + 1)]
+)
+_IMPLIED = np.where(_CHANNELS[:, 0] < SKY_BANDS, SKY, GROUND)
+_COLOUR_CHANNELS = 3 * (BANDS - SKY_BANDS)
+_CONTRAST_SCALE = 0.4  # brings a colour contrast into the range of a share
+WIDTH = HARMONICS * 2 * (len(_CHANNELS) + _COLOUR_CHANNELS)
+# The largest that each harmonic of a share can be, which sets its scale as a signed byte.
+_LIMITS = np.array([1.0] + [1 / np.pi] * (HARMONICS - 1), np.float32)[:, None]
+
+
+@dataclass(frozen=True)
+class Signatures:
+    places: np.ndarray  # (N, 2) rows and columns on the city's grid
+    spectra: np.ndarray  # (N, WIDTH) int8
+    priors: np.ndarray  # (N,)
+
+    def __getitem__(self, index: np.ndarray | slice) -> "Signatures":
+        return Signatures(self.places[index], self.spectra[index], self.priors[index])
+
+
+def _near(mask: np.ndarray, pixels: int) -> np.ndarray:
+    return cv2.dilate(mask.view(np.uint8), np.ones((2 * pixels + 1,) * 2)).view(bool)
+
+
+def signatures_of(relief: Relief, cell: Window) -> Signatures:
+    """For the places in `cell` where a photo may have been taken, most densely along ways."""
+    lattice = np.s_[_STEP // 2 :: _STEP, _STEP // 2 :: _STEP]
+    near = relief.around(cell.grown(32))
+    way, built, standable = (
+        mask[cell.within(near.window)][lattice]
+        for mask in (
+            _near(np.isin(near.kinds, (ROAD, SIDEWALK)), 3),
+            _near(near.kinds == BUILDING, 24),
+            near.standable,
+        )
+    )
+    rows, columns = np.indices(way.shape)
+    every = np.where(way, 1, np.where(built, 2, 4))
+    chosen = standable & (rows % every == 0) & (columns % every == 0)
+    places = np.argwhere(chosen) * _STEP + np.array(cell[:2]) + _STEP // 2 + 0.5
+    viewer, spectra = Viewer(relief, CAMERA_HEIGHT_M), np.zeros((len(places), WIDTH), np.int8)
+    for start in range(0, len(places), _BATCH):
+        spectra[start : start + _BATCH] = _spectra(
+            viewer.render(places[start : start + _BATCH], 0.0, ROWS)
+        )
+    return Signatures(places, spectra, relief.priors(places) if len(places) else np.zeros(0))
+
+
+def _ground_bands() -> np.ndarray:
+    return band_shares(ROWS)[SKY_BANDS:, ground_rows(ROWS)]
+
+
+def _spectra(seen: Projection) -> np.ndarray:
+    kinds, shares = seen.classes, torch.from_numpy(band_shares(ROWS))
+    by_kind = torch.stack([shares @ (kinds == kind).float() for kind in range(KINDS)], dim=2)
+    channels = by_kind[:, _CHANNELS[:, 0], _CHANNELS[:, 1]].numpy()
+    colours = (_ground_bands() @ rendered_contrasts(seen)).reshape(len(kinds), _COLOUR_CHANNELS, -1)
+    channels = np.hstack([channels, colours * _CONTRAST_SCALE])
+    harmonics = np.fft.rfft(channels, norm="forward")[..., :HARMONICS].transpose(0, 2, 1) / _LIMITS
+    return np.round(
+        np.concatenate([harmonics.real, harmonics.imag], axis=2).clip(-1, 1) * 126
+    ).reshape(len(kinds), -1)
+
+
+def correlated(
+    spectra: np.ndarray, scores: np.ndarray, colours: np.ndarray, headings_rad: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each place's best score, and the heading that gives it, both (N,).
+
+    `scores` and `colours` are a photo's class and colour scores at `ROWS` rows. Places go through
+    in blocks, so memory does not grow with the city.
+    """
+    by_band = np.einsum("br,rwk->bkw", band_shares(ROWS) > 0, scores)
+    gains = by_band[_CHANNELS[:, 0], _CHANNELS[:, 1]] - by_band[_CHANNELS[:, 0], _IMPLIED]
+    by_colour = ((_ground_bands() > 0) @ colours).reshape(_COLOUR_CHANNELS, -1)
+    gains = np.vstack([gains, by_colour / _CONTRAST_SCALE])
+    query = np.fft.rfft(gains)[:, :HARMONICS].T * _LIMITS / 126
+    query[1:] *= 2  # each harmonic stands for its negative too
+    # A camera turned by an angle sees harmonic h of its surroundings advanced by h times that.
+    turns = np.exp(1j * np.arange(HARMONICS)[:, None] * headings_rad)
+    product = np.stack(
+        [np.hstack([query.real, query.imag]), np.hstack([-query.imag, query.real])], axis=2
+    )
+    product_t, inverse = (
+        torch.from_numpy(a).float()
+        for a in (product, np.stack([turns.real, -turns.imag], axis=1).reshape(2 * HARMONICS, -1))
+    )
+    best, heading = np.empty(len(spectra), np.float32), np.empty(len(spectra))
+    for start in range(0, len(spectra), _BLOCK):
+        block = torch.from_numpy(spectra[start : start + _BLOCK].astype(np.float32)).unflatten(
+            1, (HARMONICS, -1)
+        )
+        cross = torch.bmm(block.transpose(0, 1), product_t).transpose(0, 1).flatten(1)
+        values, turn = (cross @ inverse).max(dim=1)
+        best[start : start + _BLOCK], heading[start : start + _BLOCK] = (
+            values.numpy(),
+            headings_rad[turn.numpy()],
+        )
+    return best, heading

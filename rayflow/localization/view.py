@@ -1,0 +1,123 @@
+"""A photo's classes, and the directions in which its pixels look."""
+
+import math
+from dataclasses import dataclass, replace
+
+import cv2
+import numpy as np
+
+from rayflow.classes import PANORAMA_CLASSES, SIDEWALK, SKY
+from rayflow.geometry.camera import azimuths_rad, elevations_rad
+
+_GREATEST_TILT_RAD = math.radians(25)
+_FAR_GROUND_RAD = math.radians(-1.5)  # where a street's last visible ground usually lies
+
+
+@dataclass(frozen=True)
+class Lens:
+    """How a picture of `aspect` (width over height) maps onto directions."""
+
+    fov_deg: float
+    aspect: float
+    panoramic: bool  # equirectangular, otherwise a pinhole
+    pitch_rad: float = 0.0  # the elevation of the centre row
+
+    @property
+    def wraps(self) -> bool:
+        return self.panoramic and self.fov_deg > 359
+
+    @property
+    def full_sphere(self) -> bool:
+        return self.wraps and abs(self.aspect - 2) < 0.05
+
+    def directions(self, across: np.ndarray, down: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Azimuth and elevation in radians, of places given as shares of the width and height."""
+        right, up = across - 0.5, (0.5 - down) / self.aspect
+        fov = math.radians(self.fov_deg)
+        if self.panoramic:
+            return right * fov, up * fov + self.pitch_rad
+        ahead = 0.5 / math.tan(fov / 2)
+        cos, sin = math.cos(self.pitch_rad), math.sin(self.pitch_rad)
+        up, level = up * cos + ahead * sin, ahead * cos - up * sin
+        return np.arctan2(right, level), np.arctan2(up, np.hypot(right, level))
+
+    def places(self, azimuth: np.ndarray, elevation: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The inverse of `directions`. What the picture does not show falls outside 0 to 1."""
+        fov = math.radians(self.fov_deg)
+        if self.panoramic:
+            right, up = np.broadcast_arrays(azimuth / fov, (elevation - self.pitch_rad) / fov)
+        else:
+            level, rise = np.cos(elevation) * np.cos(azimuth), np.sin(elevation)
+            cos, sin = math.cos(self.pitch_rad), math.sin(self.pitch_rad)
+            scale = 0.5 / math.tan(fov / 2) / np.maximum(level * cos + rise * sin, 1e-6)
+            right = np.cos(elevation) * np.sin(azimuth) * scale
+            up = (rise * cos - level * sin) * scale
+        return right + 0.5, 0.5 - up * self.aspect
+
+
+@dataclass(frozen=True)
+class View:
+    rgb: np.ndarray  # (H, W, 3) bytes
+    odds: np.ndarray  # (H, W, PHOTO_CLASSES): each class's probability
+    lens: Lens
+    camera_height_m: float
+
+    @property
+    def classes(self) -> np.ndarray:
+        return self.odds.argmax(axis=2).astype(np.uint8)
+
+    def levelled(self) -> "View":
+        """Estimates the pitch from where the ground ends. A full sphere is level already."""
+        classes = self.classes
+        rows, columns = classes.shape
+        ground = cv2.erode((classes <= SIDEWALK).view(np.uint8), np.ones((3, 3))).view(bool)
+        (grounded,) = np.nonzero(ground.any(axis=0))
+        if self.lens.full_sphere or len(grounded) < columns / 5:
+            return self
+        tops = (ground.argmax(axis=0)[grounded] - 1) / rows
+        _, ground_rad = self.lens.directions((grounded + 0.5) / columns, tops)
+        horizon_rad = np.percentile(ground_rad, 90) - _FAR_GROUND_RAD
+        (open_above,) = np.nonzero(classes[0] == SKY)
+        if len(open_above) > columns / 10:  # the horizon is never above the sky
+            bottoms = (classes != SKY).argmax(axis=0)[open_above] / rows
+            _, sky_rad = self.lens.directions((open_above + 0.5) / columns, bottoms)
+            horizon_rad = min(horizon_rad, np.percentile(sky_rad, 2))
+        tilt_rad = float(np.clip(-horizon_rad, -_GREATEST_TILT_RAD, _GREATEST_TILT_RAD))
+        return replace(self, lens=replace(self.lens, pitch_rad=self.lens.pitch_rad + tilt_rad))
+
+    def as_panorama(self, rows: int, camera_height_m: float | None = None) -> np.ndarray:
+        """Class shares (rows, 2 * rows, PANORAMA_CLASSES), centred on the photo's heading.
+
+        They sum to less than 1 behind vehicles and people, and to 0 outside the photo.
+        """
+        return self.resampled(self.odds[..., :PANORAMA_CLASSES], rows, camera_height_m)
+
+    def mirrored(self) -> "View":
+        return replace(self, rgb=self.rgb[:, ::-1], odds=self.odds[:, ::-1])
+
+    def resampled(self, planes: np.ndarray, rows: int, camera_height_m: float | None) -> np.ndarray:
+        """`planes` (H, W, C) of the photo as a panorama.
+
+        With `camera_height_m`, the ground is redrawn as if seen from that height.
+        """
+        fine = 4 * rows
+        elevation = elevations_rad(fine).numpy()[:, None]
+        lowered = np.arctan(
+            np.tan(elevation) * self.camera_height_m / (camera_height_m or self.camera_height_m)
+        )
+        across, down = self.lens.places(
+            azimuths_rad(2 * fine).numpy(), np.where(elevation < 0, lowered, elevation)
+        )
+        x, y = (
+            np.clip(share * side - 0.5, -2, side + 2).astype(np.float32)
+            for share, side in zip((across, down), self.odds.shape[1::-1], strict=True)
+        )
+        shares = [
+            cv2.resize(
+                cv2.remap(planes[..., n].copy(), x, y, cv2.INTER_NEAREST),
+                (2 * rows, rows),
+                interpolation=cv2.INTER_AREA,
+            )
+            for n in range(planes.shape[2])
+        ]
+        return np.stack(shares, axis=2)
