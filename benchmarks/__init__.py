@@ -1,0 +1,1 @@
+"""Scripts that measure the default model on the real data. Each is `python -m benchmarks.NAME`."""
