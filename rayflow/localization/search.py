@@ -19,6 +19,8 @@ SAME_PLACE_M = 25.0
 _SHORTLIST_GAP_M = 14.0
 _SMALLEST_SEEDED_M = 15.0
 _STEPS_M = (2.5, 2.5, 1.0)
+_SCORED_IN_FULL = 6000
+_ROUGH_HARMONICS = 4
 _TURNS = np.arange(-3, 4)  # in columns
 _COMPASS_ERROR_RAD = math.radians(10)
 _AROUND = np.array(
@@ -89,33 +91,61 @@ class Search:
         if circle:
             # A small circle may fall between the index's places; refining leads back into it.
             index = index[circle.at_least(_SMALLEST_SEEDED_M).holds(index.places)]
-        places = index.places
         headings = np.linspace(0, math.tau, signatures.HEADINGS, endpoint=False)
         if self.known_heading_rad is not None:
             headings = self.known_heading_rad + np.linspace(-0.5, 0.5, 3) * _COMPASS_ERROR_RAD
-        scores, turns = signatures.correlated(
-            index.spectra, self.coarse, self.coarse_colours, headings
-        )
+        query = self.coarse, self.coarse_colours
+        if len(index.places) > _SCORED_IN_FULL:
+            # A view's broad shape, at a few headings, rules out most of a city.
+            rough, _ = signatures.correlated(
+                index.spectra, *query, headings[:: len(headings) // 24 or 1], _ROUGH_HARMONICS
+            )
+            index = index[
+                np.sort(np.argpartition(-(rough + index.priors), _SCORED_IN_FULL)[:_SCORED_IN_FULL])
+            ]
+        scores, turns = signatures.correlated(index.spectra, *query, headings)
         leading = np.argsort(-(scores + index.priors), kind="stable")[: 100 * count]
-        poses: list[Pose | None] = []
-        while len(leading) and len(poses) < count:
-            first = leading[0]
-            poses.append(self.refined(places[first], float(turns[first]), circle))
-            leading = leading[distance_m(places[leading], places[first]) > _SHORTLIST_GAP_M]
-        return sorted(filter(None, poses), key=lambda pose: -pose.score)
+        climbs: list[tuple[Pose | None, Viewer]] = []
+        while len(leading) and len(climbs) < count:
+            place, viewer = index.places[leading[0]], self.viewer_at(index.places[leading[0]])
+            climbs.append(
+                (
+                    self._climbed(viewer, place, float(turns[leading[0]]), circle, _STEPS_M[:1]),
+                    viewer,
+                )
+            )
+            leading = leading[distance_m(index.places[leading], place) > _SHORTLIST_GAP_M]
+        ranked = sorted(
+            ((pose, viewer) for pose, viewer in climbs if pose), key=lambda climb: -climb[0].score
+        )
+        # Only the leading third can still win.
+        finalists = math.ceil(count / 3)
+        poses = [
+            self._climbed(viewer, pose.place, pose.heading_rad, circle, _STEPS_M[1:]) or pose
+            for pose, viewer in ranked[:finalists]
+        ]
+        return sorted(
+            poses + [pose for pose, _ in ranked[finalists:]], key=lambda pose: -pose.score
+        )
 
     def viewer_at(self, place: np.ndarray) -> Viewer:
         around = Circle(place, 0).window.grown(REACH)
         return Viewer(self.relief_at(place).around(around), self.view.camera_height_m)
 
-    def refined(self, place: np.ndarray, heading_rad: float, circle: Circle | None) -> Pose | None:
+    def _climbed(
+        self,
+        viewer: Viewer,
+        place: np.ndarray,
+        heading_rad: float,
+        circle: Circle | None,
+        steps_m: tuple[float, ...],
+    ) -> Pose | None:
         """Climbs from a pose to the best one nearby, if a camera can stand anywhere there."""
-        viewer = self.viewer_at(place)
         if circle and not circle.holds(place):
             inwards = 0.99 * circle.radius_m / distance_m(place, circle.centre)
             place = circle.centre + (place - circle.centre) * inwards
         column_rad = math.pi / ROWS
-        for step_m in _STEPS_M:
+        for step_m in steps_m:
             places = place + _AROUND * step_m / METRES_PER_PIXEL
             allowed = viewer.relief.standable[viewer.relief.index_of(places)] & (
                 circle.holds(places) if circle else True

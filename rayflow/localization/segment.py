@@ -42,9 +42,16 @@ def class_odds(network: Network, rgb: np.ndarray, lens: Lens) -> np.ndarray:
         / 255
     )
     margin = _WRAPPED * lens.wraps
-    photo = F.pad(photo, (margin, margin, 0, 0), mode="circular")
+    # A sphere's poles are compared with nothing, so they are spared and marked as hidden.
+    above, below = (
+        (size[1] // 8 // 16 * 16, size[1] // 4 // 16 * 16) if lens.full_sphere else (0, 0)
+    )
+    photo = F.pad(photo[:, :, above : size[1] - below], (margin, margin, 0, 0), mode="circular")
     odds = F.interpolate(network(photo), photo.shape[2:], mode="bilinear")[0].softmax(dim=0)
-    return odds[..., margin : margin + size[0]].permute(1, 2, 0).contiguous().numpy()
+    whole = np.zeros((*size[::-1], PHOTO_CLASSES), np.float32)
+    whole[..., OCCLUDER] = 1
+    whole[above : size[1] - below] = odds[..., margin : margin + size[0]].permute(1, 2, 0)
+    return whole
 
 
 def class_of_label(label: str) -> int:

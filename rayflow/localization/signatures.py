@@ -23,7 +23,7 @@ HARMONICS = 12
 HEADINGS = 72
 _STEP = 8  # pixels between places on and near ways; twice that near buildings, four times elsewhere
 _BATCH = 32
-_BLOCK = 2048
+_BLOCK = 512
 # The (band, kind) of each channel. Shares sum to one, so sky and bare ground need none.
 _CHANNELS = np.array(
     [(band, kind) for band in range(SKY_BANDS) for kind in (BUILDING, TREE)]
@@ -97,7 +97,11 @@ def _spectra(seen: Projection) -> np.ndarray:
 
 
 def correlated(
-    spectra: np.ndarray, scores: np.ndarray, colours: np.ndarray, headings_rad: np.ndarray
+    spectra: np.ndarray,
+    scores: np.ndarray,
+    colours: np.ndarray,
+    headings_rad: np.ndarray,
+    harmonics: int = HARMONICS,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Each place's best score, and the heading that gives it, both (N,).
 
@@ -112,22 +116,15 @@ def correlated(
     query[1:] *= 2  # each harmonic stands for its negative too
     # A camera turned by an angle sees harmonic h of its surroundings advanced by h times that.
     turns = np.exp(1j * np.arange(HARMONICS)[:, None] * headings_rad)
-    product = np.stack(
-        [np.hstack([query.real, query.imag]), np.hstack([-query.imag, query.real])], axis=2
-    )
-    product_t, inverse = (
-        torch.from_numpy(a).float()
-        for a in (product, np.stack([turns.real, -turns.imag], axis=1).reshape(2 * HARMONICS, -1))
-    )
+    turned = query.conj()[..., None] * turns[:, None]
+    weights = np.concatenate([turned.real, -turned.imag], axis=1).reshape(WIDTH, -1)
+    weights_t = torch.from_numpy(weights[: WIDTH // HARMONICS * harmonics]).float()
     best, heading = np.empty(len(spectra), np.float32), np.empty(len(spectra))
     for start in range(0, len(spectra), _BLOCK):
-        block = torch.from_numpy(spectra[start : start + _BLOCK].astype(np.float32)).unflatten(
-            1, (HARMONICS, -1)
-        )
-        cross = torch.bmm(block.transpose(0, 1), product_t).transpose(0, 1).flatten(1)
-        values, turn = (cross @ inverse).max(dim=1)
-        best[start : start + _BLOCK], heading[start : start + _BLOCK] = (
-            values.numpy(),
-            headings_rad[turn.numpy()],
-        )
+        block = slice(start, start + _BLOCK)
+        by_heading = (
+            torch.from_numpy(spectra[block, : len(weights_t)].astype(np.float32)) @ weights_t
+        ).numpy()
+        turn = by_heading.argmax(axis=1)
+        best[block], heading[block] = by_heading[np.arange(len(turn)), turn], headings_rad[turn]
     return best, heading
