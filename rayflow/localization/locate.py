@@ -1,5 +1,6 @@
 """Answers for one photo, by either method."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -17,7 +18,7 @@ from rayflow.localization.view import Lens, View
 _REFINED = 8
 _REFINED_MIRRORED = 3
 # Calibration has too few examples beyond these to say that more is better.
-_WIDEST_LEAD, _BEST_SCORE = 1.5, 5.0
+_WIDEST_LEAD, _BEST_SCORE, _FEWEST_PLACES = 1.5, 5.0, 150
 LEAST_CONTEXT_M = 50.0
 CLAIM_RADIUS_M = 15.0  # what a phone's GPS may be off by in a street
 _CHANCE_OF_BEING_HERE = 0.5
@@ -53,8 +54,11 @@ def by_pose(
     rival, luck = (
         max((pose.score for pose in others), default=best.score) for others in (elsewhere, mirrored)
     )
+    places = context.holds(index.places).sum() if context else len(index.places)
     checks = {
         "score": min(best.score, _BEST_SCORE),
+        # The more places there are, the likelier that one fits by chance.
+        "narrowness": -math.log10(max(places, _FEWEST_PLACES)),
         "smaller_lead": min(best.score - max(rival, luck), _WIDEST_LEAD),
         "lead_over_runner_up": min(best.score - rival, _WIDEST_LEAD),
         "lead_over_mirror_image": min(best.score - luck, _WIDEST_LEAD),

@@ -15,6 +15,7 @@ import ray.data
 import torch
 
 from rayflow.errors import InputError, RayflowError
+from rayflow.pipelines.registry import Registry
 from rayflow.pipelines.surfaces import Claims
 
 Worker = Callable[[Any], Any]
@@ -115,23 +116,15 @@ def run_tasks(
         raise bad_input
 
 
-@ray.remote(num_cpus=0, max_restarts=_RETRIES, max_task_retries=_RETRIES)
-class _Registry:
-    def __init__(self) -> None:
-        self.owners: dict[Any, str] = {}
-
-    def claim(self, key: Any, claimant: str) -> bool:
-        return self.owners.setdefault(key, claimant) == claimant
-
-    def release(self, key: Any) -> None:
-        self.owners.pop(key, None)
-
-
 class SharedClaims(Claims):
     """Lets the actors of one job agree on which of them computes each tile."""
 
     def __init__(self) -> None:
-        self._registry = _Registry.remote()  # type: ignore[attr-defined]
+        self._registry: Any = (
+            ray.remote(Registry)
+            .options(num_cpus=0, max_restarts=_RETRIES, max_task_retries=_RETRIES)
+            .remote()
+        )
 
     def release(self, key: Any) -> None:
         ray.get(self._registry.release.remote(key))
