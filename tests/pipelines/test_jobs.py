@@ -173,6 +173,20 @@ def test_one_point_of_a_large_mosaic_computes_only_its_tiles(tmp_path, data):
     assert manifest["counts"]["ok"] == 1 and manifest["timings"]["tiles_computed"] <= 4
 
 
+def test_the_benchmark_times_every_stage_of_both_paths(town):
+    figures = rayflow.benchmark(town[0], spacing=40, recipe_panoramas=1)
+    stages = {
+        "reading",
+        "satellite stage",
+        "geo-transformation",
+        "street stage",
+        "encoding",
+        "writing",
+    }
+    for path in (figures["paper_recipe"], figures["tuned"]):
+        assert path["panoramas"] >= 1 and stages <= path["ms_by_stage"].keys()
+
+
 def test_jobs_read_and_write_an_s3_store(town, run, s3):
     out, points, _ = run
     for path in (town[0], points):
