@@ -125,6 +125,9 @@ def _kinds_of_raised(
     green = cv2.blur(greenness(layers["rgb"]), (5, 5)) > 12
     # The network follows roads under trees, so there only the colour tells a crown from a deck.
     leafy = np.where(guess == ROAD, green, layers["leafy"]) | ((marks == MAPPED) & green)
+    # Lidar is full of saplings and poles, which are too thin and rough to be houses.
+    bulk = cv2.dilate(_opened(tall, 11).view(np.uint8), np.ones((11, 11))).view(bool)
+    leafy |= (guess != BUILDING) & ~bulk
     leafy &= tall & (marks != BUILDING) & ~(flat & ~((guess == TREE) & green))
     looks_like_road = (layers["road_odds"] > 180) & (dsm_m < 15)
     road = ((layers["bridge"] > 0) | looks_like_road) & (marks != BUILDING)

@@ -82,6 +82,14 @@ def test_a_blurred_wall_beside_a_road_is_not_a_deck():
     assert set(composed(layers).classes[150, 103:200]) == {BUILDING}
 
 
+def test_a_thin_rough_thing_in_the_heights_is_not_a_house():
+    layers = guessed()
+    layers["dsm_dm"][:] = 0
+    layers["dsm_dm"][60:67, 60:67] = np.random.default_rng(0).integers(30, 60, (7, 7))
+    layers["dsm_dm"][60:67, 160:167] = 300
+    assert composed(layers).classes[63, [63, 163]].tolist() == [TREE, BUILDING]
+
+
 def test_coarse_heights_scale_the_guessed_outlines():
     layers = guessed()
     layers["dsm_dm"][:] = 210
