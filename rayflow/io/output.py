@@ -161,6 +161,15 @@ def _move(source: Location, target: Location, kind: str) -> None:
         (source / name).move_to(target / name)
 
 
+def manifest_if_done(folder: Location, kind: str, parts_missing: bool) -> dict[str, Any] | None:
+    """The manifest of a job with nothing left to write. Any other job loses its stale one."""
+    closing = (MANIFEST, *_SUMMARIES.get(kind, ()))
+    if not parts_missing and all((folder / name).exists() for name in closing):
+        return dict((folder / MANIFEST).read_json())
+    (folder / MANIFEST).remove()
+    return None
+
+
 def write_manifest(
     folder: Location, record: dict[str, Any], counts: dict[str, int], timings: dict[str, Any]
 ) -> dict[str, Any]:

@@ -55,9 +55,8 @@ def generate(
         settings = settings.model_copy(update={"tile_size": record["tile_size"]})
         finished = set(output.finished_parts(folder / "panoramas"))
         missing = [task for task in tasks if task.name not in finished]
-        if not missing and (folder / output.MANIFEST).exists():
-            return dict((folder / output.MANIFEST).read_json())
-        (folder / output.MANIFEST).remove()
+        if manifest := output.manifest_if_done(folder, "panoramas", bool(missing)):
+            return manifest
         timings = _run(city, model, settings, folder, missing, len(tasks), began) if missing else {}
 
         counts: Counter[str] = Counter({OK: 0})

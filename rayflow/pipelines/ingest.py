@@ -42,9 +42,8 @@ def ingest(
     ) as record:
         tiles = source.tiles(record["tile_size"])
         missing = sorted(set(tiles) - set(stored_tiles(folder / "tiles")))
-        if not missing and (folder / output.MANIFEST).exists():
-            return dict((folder / output.MANIFEST).read_json())
-        (folder / output.MANIFEST).remove()
+        if manifest := output.manifest_if_done(folder, "city", bool(missing)):
+            return manifest
         if missing:
             writer = _TileWriter(source, folder / "tiles", record["tile_size"])
             bar = progress_bar("Ingesting", len(tiles), len(tiles) - len(missing), settings.quiet)

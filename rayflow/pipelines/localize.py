@@ -47,13 +47,8 @@ def localize(
         ]
         finished = set(output.finished_parts(folder / "locations"))
         missing = [task for task in tasks if task[0] not in finished]
-        if (
-            not missing
-            and (folder / output.MANIFEST).exists()
-            and (folder / locations.CSV_FILE).exists()
-        ):
-            return dict((folder / output.MANIFEST).read_json())
-        (folder / output.MANIFEST).remove()
+        if manifest := output.manifest_if_done(folder, "locations", bool(missing)):
+            return manifest
         timings: dict[str, Any] = {}
         if missing:
             index = index_folder(city, plan.model, folder)

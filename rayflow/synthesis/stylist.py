@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rayflow.classes import BUILDING, PANORAMA_CLASSES, SIDEWALK, SKY
+from rayflow.classes import BUILDING, SIDEWALK, SKY
 from rayflow.geometry.camera import METRES_PER_PIXEL, PANORAMA_ROWS, Cameras
 from rayflow.geometry.march import RANGE_M, Projection, look_up
 from rayflow.geometry.trace import interpolated
@@ -37,7 +37,7 @@ class Stylist:
         self.layouts = patterns.facade_layouts(rng).to(device)
         self.grain = patterns.surface_grain(rng).to(device)
         self.clouds = patterns.sky_grain(rng, PANORAMA_ROWS).to(device)
-        self.strength = torch.tensor(_GRAIN_STRENGTH[:PANORAMA_CLASSES], device=device)
+        self.strength = torch.tensor(_GRAIN_STRENGTH, device=device)
         self.fine_noise = torch.from_numpy(rng.normal(0, 0.08, self.clouds.shape)).to(self.clouds)
         # By whole metres of range: the level of detail at which a texel is about a pixel wide.
         levels = np.clip(np.log2(np.arange(1, RANGE_M + 2) / 7), 0, DETAIL_LEVELS - 1)
