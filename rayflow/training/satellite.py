@@ -1,12 +1,20 @@
 """Training the satellite stage on partly labelled aerial pictures."""
 
+from itertools import pairwise
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from rayflow.classes import BUILDING, ROAD, SIDEWALK, TREE, bits
 from rayflow.models.satellite import SatelliteNet
-from rayflow.training.augment import random_view, recoloured, resensed, with_long_shadows
+from rayflow.training.augment import (
+    in_colours_of,
+    random_view,
+    recoloured,
+    resensed,
+    with_long_shadows,
+)
 from rayflow.training.loop import Batch, Stage, descend, stacked
 from rayflow.training.losses import masked_mean, partial_label_loss
 from rayflow.training.packs import Example
@@ -49,7 +57,12 @@ class SatelliteStage(Stage):
 
     def batch(self, rng: np.random.Generator) -> Batch:
         chosen = rng.choice(len(self.examples), self.batch_size, p=self.odds)
-        return stacked([self._sample(number, rng) for number in chosen])
+        samples = [self._sample(number, rng) for number in chosen]
+        # Otherwise a town's tint tells which classes its labels leave open.
+        for sample, other in pairwise(samples):
+            if rng.random() < 0.25:
+                sample["rgb"] = in_colours_of(sample["rgb"], other["rgb"], rng.uniform(0.3, 1))
+        return stacked(samples)
 
     def _sample(self, number: int, rng: np.random.Generator) -> Batch:
         layers, cells = self.examples[number].layers, self.cell_odds[number]
