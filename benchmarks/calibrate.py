@@ -9,11 +9,11 @@ from scipy.optimize import minimize
 
 from benchmarks import pairs as public
 from benchmarks.trials import Trial, city_wide, in_boxes, locator_for, true_pose, view_of
+from rayflow.localization.answer import OK_CONFIDENCE
 from rayflow.localization.calibration import FILE, Calibration
 from rayflow.localization.likelihood import fitted_table
 from rayflow.localization.relief import Viewer
 from rayflow.localization.search import ROWS
-from rayflow.pipelines.locator import OK_CONFIDENCE
 
 _FOLDS = 3
 

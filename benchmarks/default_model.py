@@ -9,12 +9,12 @@ import typer
 from scipy.spatial import KDTree
 
 from rayflow.classes import BUILDING, LANDMARK_CLASSES, ROAD, SKY, bits
-from rayflow.geometry.camera import METRES_PER_PIXEL
+from rayflow.geometry.lens import Lens
+from rayflow.geometry.scale import METRES_PER_PIXEL
 from rayflow.geometry.window import Window
 from rayflow.io.city import open_city
-from rayflow.io.models import read_model
 from rayflow.localization.segment import class_odds
-from rayflow.localization.view import Lens
+from rayflow.models.model import Model
 from rayflow.pipelines.planning import CELL
 from rayflow.pipelines.surfaces import Surfaces
 from rayflow.settings import TILE_SIZE, SourceSettings
@@ -27,7 +27,7 @@ from rayflow.training.packs import read_pack
 def _viewpoints(town: Path) -> None:
     imagery = town / "centre_ortho.tif"
     city = open_city(imagery, SourceSettings())
-    surfaces = Surfaces(city, read_model("default"), torch.device("cpu"), Stopwatch(), TILE_SIZE)
+    surfaces = Surfaces(city, Model.read("default"), torch.device("cpu"), Stopwatch(), TILE_SIZE)
     cells = (Window.of_tile(cell, CELL) for cell in city.tiles(CELL))
     found = np.vstack(
         [along_found_roads(surfaces.surface(cell.grown(64)), cell, 10) for cell in cells]
@@ -63,7 +63,7 @@ def _overlaps(source: str, guess: np.ndarray, allowed: np.ndarray, classes: dict
 
 @torch.inference_mode()
 def _satellite(packs: Path) -> None:
-    net = read_model("default").satellite()
+    net = Model.read("default").satellite()
     examples = [example for example in read_pack(packs / "aerial.zip") if example.held_out]
     for source in sorted({example.source for example in examples}):
         pixels = []
@@ -91,7 +91,7 @@ def _satellite(packs: Path) -> None:
 
 
 def _segmenter(packs: Path) -> None:
-    net = read_model("default").segmenter()
+    net = Model.read("default").segmenter()
     guesses, labels = [], []
     for layers in (
         example.layers for example in read_pack(packs / "photos.zip") if example.held_out

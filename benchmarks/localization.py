@@ -10,10 +10,10 @@ from PIL import Image
 from benchmarks import pairs as public
 from benchmarks.trials import Trial, city_wide, in_another_city, in_boxes
 from rayflow.io.queries import read_landmarks
-from rayflow.io.store import Location
+from rayflow.localization.answer import OK_CONFIDENCE
 from rayflow.localization.graph import MapGraph, best_candidates, photo_adjacency
 from rayflow.localization.landmarks import Landmarks
-from rayflow.pipelines.locator import OK_CONFIDENCE
+from rayflow.store import Location
 
 _BOXES = 3
 

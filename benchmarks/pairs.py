@@ -11,8 +11,8 @@ import rasterio
 from affine import Affine
 from PIL import Image
 
+from rayflow.geometry.lens import Lens
 from rayflow.io.grid import GEOD
-from rayflow.localization.view import Lens
 
 CVUSA_GSD = 0.23
 _CVUSA_PITCH_PX = 1500  # from one tile to the next: no view reaches across the gap

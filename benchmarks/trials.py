@@ -9,19 +9,18 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.pairs import Pair
-from rayflow.geometry.camera import METRES_PER_PIXEL
+from rayflow.geometry.scale import METRES_PER_PIXEL
 from rayflow.io.index import VERSION, IndexFolder
 from rayflow.io.photos import read_photo
 from rayflow.io.queries import Query
-from rayflow.io.store import Location
-from rayflow.localization.evidence import Answer
-from rayflow.localization.search import distance_m
+from rayflow.localization.answer import Answer, distance_m
 from rayflow.localization.signatures import Signatures
 from rayflow.localization.view import View
 from rayflow.pipelines.locate import local_locator
 from rayflow.pipelines.locator import Locator
 from rayflow.pipelines.search_plan import plan_search
 from rayflow.settings import LocateSettings
+from rayflow.store import Location
 
 BOX_M = 80
 _OFF_CENTRE_M = 35

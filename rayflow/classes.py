@@ -1,5 +1,7 @@
 """Class numbers, shared by aerial maps and panoramas."""
 
+import numpy as np
+
 GROUND = 0
 ROAD = 1
 SIDEWALK = 2
@@ -24,6 +26,10 @@ COLOURS = {
 }
 
 
+NAMES = ("other ground", "road", "sidewalk", "building", "tree", "sky", "vehicle, person or pole")
+PALETTE = np.array([COLOURS.get(number, (235, 235, 235)) for number in range(256)], np.uint8)
+
+
 def bits(*classes: int) -> int:
     """A set of classes as a bit mask, for labels that say only "one of these"."""
     return sum(1 << number for number in classes)
@@ -31,3 +37,4 @@ def bits(*classes: int) -> int:
 
 # The classes that make landmarks, by the names that users give them.
 LANDMARK_CLASSES = {"building": BUILDING, "sidewalk": SIDEWALK, "road": ROAD, "tree": TREE}
+ANY_AERIAL = bits(*range(AERIAL_CLASSES))

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import os
 import signal
 import sys
 from collections.abc import Callable
@@ -55,9 +56,13 @@ def _argument(name: str, description: str) -> Any:
 
 
 def _shown(path: str) -> str:
-    from rayflow.io.store import redacted
+    from rayflow.store import redacted
 
     return redacted(path).rstrip("/")
+
+
+def _has_desktop() -> bool:
+    return sys.platform != "linux" or bool({"DISPLAY", "WAYLAND_DISPLAY"} & os.environ.keys())
 
 
 def _summarize(manifest: dict[str, Any], out: str) -> None:
@@ -79,9 +84,17 @@ def demo(
     out: Annotated[str, _argument("[OUT]", "Default: rayflow-demo.")] = "rayflow-demo",
     **options: Any,
 ) -> None:
-    """Draw a small town and generate its panoramas. Needs no input."""
+    """Draw a small town, generate its panoramas and locate a few. Needs no input."""
+    import webbrowser
+    from pathlib import Path
+
+    from rayflow.pipelines.demo import PAGES
+
     _summarize(rayflow.demo(out, **options), out)
-    typer.echo(f"Open the pictures in {_shown(out)}/export/panoramas.")
+    for title, page in PAGES.items():
+        typer.echo(f"{title}: {_shown(out)}/{page}")
+        if sys.stdout.isatty() and not options["quiet"] and "://" not in out and _has_desktop():
+            webbrowser.open(Path(out, page).expanduser().resolve().as_uri())
 
 
 @_command(settings.IngestSettings)
@@ -105,7 +118,7 @@ def generate(
 ) -> None:
     """Generate panoramas at given points, along given roads, or along the roads found."""
     _summarize(rayflow.generate(source, out, **options), out)
-    typer.echo("`rayflow export` turns them into JPEG files.")
+    typer.echo("`rayflow view` walks through them, and `rayflow export` writes them as files.")
 
 
 @_command(settings.LocalizeSettings)
@@ -127,24 +140,88 @@ def localize(
         + ", ".join(f"{n:,} {status}" for status, n in counts.items())
         + "."
     )
-    typer.echo(
-        f"Answers are in {_shown(out)}/locations.csv, and evidence in {_shown(out)}/locations."
-    )
+    typer.echo(f"Answers are in {_shown(out)}/locations.csv. `rayflow view` shows the evidence.")
 
 
-@_command(settings.OutputSettings)
+@_command(settings.PairsSettings)
+def pairs(
+    layout: Annotated[str, _argument("LAYOUT", "city, london, cvusa, cvact or vigor.")],
+    inputs: Annotated[
+        list[str],
+        _argument(
+            "INPUT...", "A set's folder. For city: imagery, panoramas, or both in that order."
+        ),
+    ],
+    out: Annotated[str, _argument("PAIRS", "The folder to write.")],
+    **options: Any,
+) -> None:
+    """Label, align and split examples for `train` and `evaluate`."""
+    counts = dict(rayflow.pairs(layout, inputs, out, **options)["counts"])
+    del counts["rows"]
+    kept = f"{counts.pop('train'):,} examples to train on and {counts.pop('test'):,} to test"
+    typer.echo(f"{kept} are in {_shown(out)}/pairs.")
+    if between := counts.pop("between", 0):
+        typer.echo(f"{between:,} are too near a test example to train on.")
+    for status, count in counts.items():
+        typer.echo(f"{count:,} dropped: {status}. Each row's note says more.")
+
+
+@_command(settings.TrainSettings)
+def train(
+    pairs: Annotated[str, _argument("PAIRS", "The output of `rayflow pairs`.")],
+    run: Annotated[str, _argument("RUN", "The folder to write.")],
+    **options: Any,
+) -> None:
+    """Train each stage, and then all of them end to end. Run it again to resume."""
+    for stage, figures in rayflow.train(pairs, run, **options)["timings"]["stages"].items():
+        typer.echo(
+            f"{stage}: {figures['samples_per_s']:.1f} samples a second, "
+            f"{figures['share_waiting_for_data']:.0%} of the time waiting for data."
+        )
+    typer.echo(f"Use it with --model {_shown(run)}. Its curves are in {_shown(run)}/tensorboard.")
+
+
+@_command(settings.EvaluateSettings)
+def evaluate(
+    task: Annotated[str, _argument("TASK", "synthesis or localization.")],
+    pairs: Annotated[str, _argument("PAIRS", "The output of `rayflow pairs`.")],
+    out: Annotated[str, _argument("OUT", "The folder to write.")],
+    **options: Any,
+) -> None:
+    """Score a model on the test pairs, beside trivial baselines."""
+    from rayflow.store import Location
+
+    rayflow.evaluate(task, pairs, out, **options)
+    typer.echo((Location(out) / "scores.md").read().decode())
+    typer.echo(f"scores.json, scores.md and scores.png are in {_shown(out)}.")
+
+
+@_command(settings.ExportSettings)
 def export(
     out: Annotated[str, _argument("OUT", "A finished run.")],
     folder: Annotated[str, _argument("FOLDER", "The folder to write.")],
     **options: Any,
 ) -> None:
-    """Write a run's panoramas as sphere JPEGs, and its maps as GeoTIFFs."""
+    """Write a run as a site that opens offline, and as files for other tools."""
     counts = rayflow.export(out, folder, **options)
-    typer.echo(
-        f"{counts['exported']:,} panoramas, height.tif and classes.tif are in {_shown(folder)}."
-    )
+    typer.echo(f"{counts['exported']:,} exported. Open {_shown(folder)}/index.html.")
     if counts["refused"]:
-        typer.echo(f"{counts['refused']:,} refused rows have no picture.")
+        typer.echo(f"{counts['refused']:,} refused rows are listed with the reason.")
+
+
+@_command(settings.ViewSettings)
+def view(out: Annotated[str, _argument("OUT", "A finished run.")], **options: Any) -> None:
+    """Open a run in the browser: walk its streets, or read each photo's evidence."""
+    rayflow.view(out, **options)
+
+
+@_command(settings.SubmitSettings)
+def submit(
+    command: Annotated[list[str], _argument("-- COMMAND...", "Such as: generate CITY OUT.")],
+    **options: Any,
+) -> None:
+    """Run a command as a job on a Ray cluster, and exit with its status."""
+    raise typer.Exit(rayflow.submit(command, **options))
 
 
 @_command(settings.BenchmarkSettings)
@@ -153,35 +230,11 @@ def benchmark(
     as_json: Annotated[bool, typer.Option("--json", help="Print the figures as JSON.")] = False,
     **options: Any,
 ) -> None:
-    """Time the paper recipe and the tuned path side by side."""
+    """Time the paper recipe and the tuned path side by side, or time every command."""
+    from rayflow.report.speed import as_text
+
     figures = rayflow.benchmark(source, **options)
-    if as_json:
-        typer.echo(json.dumps(figures, indent=2))
-        return
-    paths = figures["paper_recipe"], figures["tuned"]
-    rows = {
-        f"{stage}, ms": [path["ms_by_stage"].get(stage, 0) for path in paths]
-        for stage in paths[1]["ms_by_stage"]
-    }
-    for label, key in (
-        ("panoramas", "panoramas"),
-        ("panoramas a second", "panoramas_per_s"),
-        ("start-up, s", "startup_s"),
-    ):
-        rows[label] = [path[key] for path in paths]
-    typer.echo(f"{figures['device']:<26}{'paper recipe':>14}{'tuned':>10}")
-    for label, (paper, tuned) in rows.items():
-        typer.echo(
-            f"{label:<26}{paper:>14.5g}{tuned:>10.5g}"
-            if label == "panoramas"
-            else f"{label:<26}{paper:>14.2f}{tuned:>10.2f}"
-        )
-    geometry = figures["geo_transformation"]
-    typer.echo(f"\nEnd to end: {figures['speedup']:.1f}x.")
-    typer.echo(
-        f"Geo-transformation alone: {geometry['speedup']:.1f}x "
-        f"({geometry['grid_ms']:.1f} ms for the grid, {geometry['march_ms']:.2f} ms for the march)."
-    )
+    typer.echo(json.dumps(figures, indent=2) if as_json else as_text(figures))
 
 
 def _print_version(asked: bool) -> None:
@@ -199,13 +252,44 @@ def _global_options(
     pass
 
 
-def main() -> None:
+def run_job(command: str) -> None:
+    """For the scripts in `jobs/`, which take the command's own arguments, or a file of them."""
+    main(lambda: [command, *job_arguments(sys.argv[1:])])
+
+
+def job_arguments(words: list[str]) -> list[str]:
+    """A job file lists `arguments`, and options by name. Options after the file override it."""
+    if not words or not words[0].endswith((".yaml", ".yml", ".json", ".toml")):
+        return words
+    from rayflow.io.configs import read_mapping
+    from rayflow.store import Location
+
+    options = read_mapping(Location(words[0]))
+    arguments = options.pop("arguments", None)
+    if not isinstance(arguments, list):
+        raise InputError(
+            f"{_shown(words[0])} needs `arguments`, a list of the input and the output."
+        )
+    flags = [
+        f"--{str(name).replace('_', '-')}"
+        + (
+            ""
+            if value is True
+            else f"={','.join(map(str, value)) if isinstance(value, list) else value}"
+        )
+        for name, value in options.items()
+        if value is not False and value is not None
+    ]
+    return [*map(str, arguments), *flags, *words[1:]]
+
+
+def main(arguments: Callable[[], list[str] | None] = lambda: None) -> None:
     # A closed terminal, like Ctrl-C, should unwind and take the private Ray with it.
     for name in ("SIGTERM", "SIGHUP"):
         if hasattr(signal, name):
             signal.signal(getattr(signal, name), lambda number, _frame: sys.exit(128 + number))
     try:
-        app()
+        app(arguments())
     except (RayflowError, OSError) as error:
         typer.echo(f"rayflow: {_shown(str(error))}", err=True)
         sys.exit(2 if isinstance(error, InputError) else 1)

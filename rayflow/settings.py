@@ -6,9 +6,11 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
 from rayflow.errors import InputError
+from rayflow.geometry.scale import CAMERA_HEIGHT_M
 
 MOST_VIEWPOINTS = 20_000_000
 TILE_SIZE = 1024
+CVACT_TILE_M = 73.0  # 600 pixels of a web map at zoom 20, in Canberra
 
 
 def _as_text(value: Any) -> Any:
@@ -19,6 +21,10 @@ def _as_pair(value: Any) -> Any:
     if isinstance(value, str) and value.count(",") != 1:
         raise ValueError("it must be LAT,LON, such as 50.036,15.773")
     return value.split(",") if isinstance(value, str) else value
+
+
+def _as_width(value: Any) -> Any:
+    return {"512": 512, "512x256": 512, "1024": 1024, "1024x512": 1024}.get(str(value), value)
 
 
 def _as_list(value: Any) -> Any:
@@ -36,7 +42,7 @@ def _option(default: Any, metavar: str | None, description: str, **limits: Any) 
 
 
 class Settings(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
     @classmethod
     def of(cls, options: dict[str, Any]) -> Self:
@@ -85,15 +91,31 @@ class OutputSettings(Settings):
     quiet: bool = _option(False, None, "Show no progress bar.")
 
 
-class JobSettings(OutputSettings):
+class ClusterSettings(OutputSettings):
     address: str | None = _option(
         None, "ADDRESS", "A Ray cluster to run on. Default: RAY_ADDRESS, or a private Ray."
     )
+
+
+class PoolSettings(ClusterSettings):
     actors: int | None = _option(
         None, "N", "Parallel workers. Default: one per GPU, or per core.", ge=1
     )
-    tile_size: int = _option(
-        TILE_SIZE, "PIXELS", "A tile's side, at 0.5 m per pixel.", ge=64, le=2048
+
+
+class JobSettings(PoolSettings):
+    tile_size: int | None = _option(
+        None,
+        "PIXELS",
+        f"A tile's side, at 0.5 m per pixel. Default: {TILE_SIZE}, or less for scattered points.",
+        ge=64,
+        le=2048,
+    )
+
+
+class DeviceSettings(Settings):
+    device: Literal["auto", "cpu", "gpu"] = _option(
+        "auto", "auto|cpu|gpu", "`auto` takes GPUs if the cluster has any, or can start any."
     )
 
 
@@ -108,7 +130,10 @@ class ModelSettings(SourceSettings):
 class PanoramaSettings(ModelSettings):
     seed: int = _option(0, "N", "Another seed gives another look to the same geometry.", ge=0)
     camera_height: float = _option(
-        2.5, "METRES", "The camera's height above the ground.", ge=0.2, le=100
+        CAMERA_HEIGHT_M, "METRES", "The camera's height above the ground.", ge=0.2, le=100
+    )
+    size: Annotated[Literal[512, 1024], BeforeValidator(_as_width)] = _option(
+        512, "512|1024", "A panorama's width. It is half as high."
     )
 
 
@@ -121,10 +146,11 @@ class ViewpointSettings(Settings):
     )
 
 
-class GenerateSettings(JobSettings, PanoramaSettings, ViewpointSettings):
+class GenerateSettings(JobSettings, DeviceSettings, PanoramaSettings, ViewpointSettings):
     batch_size: int | None = _option(
         None, "N", "Panoramas per batch. Default: 1 on a CPU, 32 on a GPU.", ge=1, le=256
     )
+    full_precision: bool = _option(False, None, "Use float32, even where 16 bits would be faster.")
 
 
 class BenchmarkSettings(SourceSettings):
@@ -132,6 +158,12 @@ class BenchmarkSettings(SourceSettings):
     recipe_panoramas: int = _option(
         20, "N", "How many panoramas to time the paper recipe on.", ge=1
     )
+    full_precision: bool = GenerateSettings.model_fields["full_precision"]  # type: ignore[assignment]
+    paper_preset: bool = _option(False, None, "Also time the paper's networks on the tuned path.")
+    commands: bool = _option(
+        False, None, "Time every command instead, through the CLI, Python and a Ray job."
+    )
+    address: str | None = _option(None, "URL", "With --commands: a cluster for the Ray jobs.")
 
 
 class LocateSettings(ModelSettings):
@@ -177,3 +209,77 @@ class LocateSettings(ModelSettings):
 
 class LocalizeSettings(JobSettings, LocateSettings):
     pass
+
+
+class PairsSettings(PoolSettings, ModelSettings):
+    test_share: float = _option(
+        0.2, "SHARE", "The share of places kept for `evaluate`, unless the set says.", ge=0, le=1
+    )
+    sky_overlap: float = _option(
+        0.9, "SHARE", "The least that the photo's sky and the heights' must overlap.", ge=0, le=1
+    )
+    gps_error: float = _option(
+        10.0, "METRES", "How far the localizer may move a panorama. 0 trusts the GPS.", ge=0, le=40
+    )
+    below_horizon: float | None = _option(
+        None,
+        "DEGREES",
+        "Ignore what lies lower, such as the camera's car. Default: 20 for `city`, otherwise 90.",
+        ge=0,
+        le=90,
+    )
+    tile_width: float = _option(
+        CVACT_TILE_M, "METRES", "The width of a `cvact` aerial picture.", ge=20, le=400
+    )
+
+
+class TrainSettings(ClusterSettings, DeviceSettings):
+    config: Path = _option(
+        "default", "FILE_OR_NAME", "A YAML, JSON or TOML file, or a name such as `paper`."
+    )
+    workers: int = _option(1, "N", "Workers that train together, one for each GPU.", ge=1, le=1024)
+    steps: int | None = _option(None, "N", "At most this many steps in each stage.", ge=1)
+
+
+class EvaluateSettings(PoolSettings):
+    model: Path = ModelSettings.model_fields["model"]  # type: ignore[assignment]
+    split: Literal["test", "all"] = _option("test", "test|all", "Which pairs to score.")
+    lpips: Annotated[
+        tuple[Literal["alex", "squeeze", "vgg", "none"], ...], BeforeValidator(_as_list)
+    ] = _option("alex,squeeze,vgg", "NET,...", "LPIPS backbones, or `none`.", validate_default=True)
+
+
+class ExportSettings(OutputSettings):
+    crop_heading: float | None = _option(
+        None, "DEGREES", "Also write a perspective crop of each panorama, facing this way."
+    )
+    crop_fov: float = _option(
+        90.0, "DEGREES", "The horizontal field of view of crops and of the video.", ge=10, le=150
+    )
+    route: str | None = _option(
+        None, "STOP;STOP...", "Also write a video along the streets. A stop is an id or LAT,LON."
+    )
+
+
+class ViewSettings(Settings):
+    port: int = _option(0, "N", "Default: any free one.", ge=0, le=65535)
+    no_browser: bool = _option(False, None, "Only print the address.")
+
+
+class SubmitSettings(Settings):
+    address: str | None = _option(
+        None, "URL", "The cluster's dashboard, such as http://127.0.0.1:8265. Default: RAY_ADDRESS."
+    )
+
+
+# The commands that run as Ray jobs, and the options that name files.
+JOBS: dict[str, type[Settings]] = {
+    "ingest": IngestSettings,
+    "generate": GenerateSettings,
+    "localize": LocalizeSettings,
+    "pairs": PairsSettings,
+    "train": TrainSettings,
+    "evaluate": EvaluateSettings,
+    "export": ExportSettings,
+}
+PATH_OPTIONS = {"dsm", "roads", "buildings", "at", "model", "segmenter", "config"}

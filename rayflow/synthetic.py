@@ -8,12 +8,10 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-import rasterio
-from affine import Affine
 
 from rayflow.classes import BUILDING, GROUND, ROAD, SIDEWALK, TREE
-from rayflow.geometry.camera import METRES_PER_PIXEL
-from rayflow.io.store import PathLike
+from rayflow.geometry.scale import METRES_PER_PIXEL
+from rayflow.store import PathLike
 
 BLOCK = 144  # pixels from one street to the next; a street runs through the middle of a block
 _ROAD, _KERB, _PLOT = 7, 11, 29
@@ -70,6 +68,9 @@ class Town:
 
     def write(self, imagery: PathLike, heights: PathLike) -> None:
         """Writes two GeoTIFFs: the imagery, and its true heights above the ground."""
+        import rasterio  # only here, so that a bare GPU host can draw blocks
+        from affine import Affine
+
         side = self.blocks * BLOCK
         profile = {
             "driver": "GTiff",

@@ -7,10 +7,11 @@ from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file, save_file
 
 from rayflow.datasets.aerial import aerial_examples
-from rayflow.datasets.street import facades, labelled_photos, panoramas
+from rayflow.datasets.street import labelled_photos, panoramas
 from rayflow.datasets.teacher import Teacher
+from rayflow.metrics.perceptual import vgg_weights
 from rayflow.training.packs import write_pack
-from rayflow.training.pretrained import TRUNK_FILE
+from rayflow.training.pretrained import TRUNK_FILE, VGG_FILE
 
 
 def main(data: Path, packs: Path) -> None:
@@ -19,7 +20,7 @@ def main(data: Path, packs: Path) -> None:
     photos = list(labelled_photos(data))
     write_pack(packs / "photos.zip", photos)
     teacher = Teacher([photo for photo in photos if not photo.held_out][::4])
-    write_pack(packs / "street.zip", [*panoramas(data, teacher), *facades(data)], jpeg_quality=95)
+    write_pack(packs / "street.zip", panoramas(data, teacher), jpeg_quality=95)
     resnet = load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors"))
     trunk = {
         name: value.half() if value.is_floating_point() else value
@@ -27,6 +28,7 @@ def main(data: Path, packs: Path) -> None:
         if not name.startswith(("layer4", "fc"))
     }
     save_file(trunk, packs / TRUNK_FILE)
+    save_file({name: value.half() for name, value in vgg_weights().items()}, packs / VGG_FILE)
 
 
 if __name__ == "__main__":

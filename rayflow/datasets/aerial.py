@@ -15,9 +15,9 @@ from PIL import Image
 from rasterio.warp import Resampling, reproject
 
 from rayflow.classes import AERIAL_CLASSES, BUILDING, GROUND, NO_DATA, ROAD, SIDEWALK, TREE, bits
-from rayflow.training.packs import Example
+from rayflow.classes import ANY_AERIAL as ANY
+from rayflow.examples import Example
 
-ANY = bits(*range(AERIAL_CLASSES))
 FLAT = bits(GROUND, ROAD, SIDEWALK)
 HELD_OUT_PLACE = "christchurch-nz"
 _TILE = 1024

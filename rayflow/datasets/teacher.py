@@ -9,10 +9,10 @@ from torch.nn import functional as F
 from transformers import AutoModel
 
 from rayflow.classes import PHOTO_CLASSES
+from rayflow.examples import Example
 from rayflow.models.resnet import imagenet_normalized
 from rayflow.training.augment import as_photo
 from rayflow.training.losses import partial_label_loss
-from rayflow.training.packs import Example
 
 _PATCH = 14
 

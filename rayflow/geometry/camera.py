@@ -11,9 +11,6 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-METRES_PER_PIXEL = 0.5
-PANORAMA_ROWS = 256
-
 
 @dataclass(frozen=True)
 class Cameras:

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from rayflow.geometry.camera import METRES_PER_PIXEL
+from rayflow.geometry.scale import METRES_PER_PIXEL
 
 
 def splat(values: Tensor, x_m: Tensor, y_m: Tensor, weight: Tensor, size: int) -> Tensor:

@@ -1,6 +1,7 @@
 """A piece of the surface as tensors, prepared once for all the cameras that stand on it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -36,6 +37,10 @@ class Terrain:
     classes: Tensor  # (3, H, W): the class of a ray that ends on the floor, on a solid, or nowhere
     colour: Tensor  # (H, W): red, green and blue bytes packed into an int32
 
+    @cached_property
+    def highest_m(self) -> float:
+        return float(self.relief[1].max())
+
     @classmethod
     def of(cls, height_m: Tensor, classes: Tensor, rgb: Tensor) -> "Terrain":
         """From heights (H, W), and class numbers (H, W) and colours (H, W, 3) as bytes."""
@@ -44,4 +49,9 @@ class Terrain:
         no_floor = (classes == BUILDING) | (classes == TREE) | (classes == NO_DATA)
         # A wall takes the class of what it holds up, not of the pixel at its foot.
         by_ending = [classes * ~no_floor, spread(classes, solid), torch.full_like(classes, SKY)]
-        return cls(relief, torch.stack(by_ending), F.pad(rgb, (0, 1)).view(torch.int32)[..., 0])
+        return cls(relief, torch.stack(by_ending), packed(rgb))
+
+
+def packed(rgb: Tensor) -> Tensor:
+    """(..., 3) bytes as one int32 each, so that one look-up fetches a colour."""
+    return F.pad(rgb, (0, 1)).view(torch.int32)[..., 0]

@@ -13,7 +13,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from rayflow.geometry.camera import METRES_PER_PIXEL, Cameras
+from rayflow.geometry.camera import Cameras
+from rayflow.geometry.scale import METRES_PER_PIXEL
 
 ON_FLOOR, ON_SOLID, IN_SKY = 0, 1, 2  # where a ray ends
 WALL_THICKNESS_M = 0.02  # a wall is a very steep ramp, so one formula meets walls and roofs

@@ -5,7 +5,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rayflow.geometry.camera import METRES_PER_PIXEL, Cameras
+from rayflow.geometry.camera import Cameras
+from rayflow.geometry.scale import METRES_PER_PIXEL
 from rayflow.geometry.trace import IN_SKY, ON_FLOOR, ON_SOLID, WALL_THICKNESS_M
 
 _compiled = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=True)
@@ -32,6 +33,7 @@ def _bilinear(plane: np.ndarray, x: float, y: float) -> float:
 
 @_compiled
 def _trace_panorama(
+    highest_m: float,
     relief: np.ndarray,
     camera: np.ndarray,
     steps: np.ndarray,
@@ -54,6 +56,8 @@ def _trace_panorama(
         last_solid, last_end_m, last_height_m = -2, 0.0, 0.0
         for sample in range(np.searchsorted(ranges_m, clearance_m), len(ranges_m)):
             end_m = float(ranges_m[sample])
+            if horizon * (end_m - 1) > max(highest_m - z_m, 0):  # nothing farther can show
+                break
             x, y = x0 + step_x * end_m, y0 + step_y * end_m
             # Most samples are far from any wall, which the nearest pixel is enough to tell.
             nearest = 0.5
@@ -92,6 +96,7 @@ def trace_compiled(
     step_y: Tensor,
     ranges_m: Tensor,
     slopes: Tensor,
+    highest_m: float,
 ) -> tuple[Tensor, Tensor, Tensor]:
     range_m = relief.new_empty(len(step_x), len(slopes), step_x.shape[1])
     ending, skyline = torch.empty_like(range_m, dtype=torch.uint8), torch.empty_like(step_x)
@@ -99,5 +104,5 @@ def trace_compiled(
     steps = torch.stack([step_x, step_y], dim=2)
     for n in range(len(poses)):
         arguments = relief, poses[n], steps[n], ranges_m, slopes, range_m[n], ending[n], skyline[n]
-        _trace_panorama(*(tensor.detach().numpy() for tensor in arguments))
+        _trace_panorama(highest_m, *(tensor.detach().numpy() for tensor in arguments))
     return range_m, ending, skyline

@@ -5,7 +5,8 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from rayflow.classes import SKY
-from rayflow.geometry.camera import METRES_PER_PIXEL, PANORAMA_ROWS, directions, elevations_rad
+from rayflow.geometry.camera import directions, elevations_rad
+from rayflow.geometry.scale import METRES_PER_PIXEL, PANORAMA_ROWS
 
 
 def project_through_voxels(

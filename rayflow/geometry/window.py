@@ -42,6 +42,10 @@ class Window(NamedTuple):
         bottom, right = min(self.bottom, other.bottom), min(self.right, other.right)
         return Window(top, left, max(bottom, top), max(right, left))
 
+    def joined(self, other: "Window") -> "Window":
+        """The smallest window around both."""
+        return Window(*map(min, self[:2], other[:2]), *map(max, self[2:], other[2:]))
+
     def within(self, outer: "Window") -> tuple[slice, slice]:
         """The index of this window in an array that covers `outer`."""
         return (

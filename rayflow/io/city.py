@@ -11,7 +11,7 @@ import pyarrow as pa
 import shapely
 
 from rayflow.errors import InputError
-from rayflow.geometry.camera import METRES_PER_PIXEL
+from rayflow.geometry.scale import METRES_PER_PIXEL
 from rayflow.geometry.window import Window
 from rayflow.io import output
 from rayflow.io.grid import Grid
@@ -19,9 +19,9 @@ from rayflow.io.heights import Heights
 from rayflow.io.imagery import Mosaic
 from rayflow.io.map_features import Buildings, Roads
 from rayflow.io.raster import BLOCK
-from rayflow.io.store import Location, PathLike
 from rayflow.io.tiles import Piece, Tile, TileCache, read_tile, stored_tiles
 from rayflow.settings import SourceSettings
+from rayflow.store import Location, PathLike
 from rayflow.surface import ground
 from rayflow.surface.layers import CITY_LAYERS, Layers, blank, in_decimetres
 

@@ -8,7 +8,7 @@ import numpy as np
 import pyproj
 from affine import Affine
 
-from rayflow.geometry.camera import METRES_PER_PIXEL
+from rayflow.geometry.scale import METRES_PER_PIXEL
 from rayflow.geometry.window import Window
 
 WGS84 = "EPSG:4326"

@@ -9,7 +9,7 @@ from rayflow.errors import InputError
 from rayflow.geometry.window import Window
 from rayflow.io.grid import Grid
 from rayflow.io.raster import Raster
-from rayflow.io.store import Location
+from rayflow.store import Location
 
 UNITS_M = {"m": 1.0, "dm": 0.1, "cm": 0.01, "ft": 0.3048}
 _UNIT_NAMES = {"metre": "m", "meter": "m", "foot": "ft", "feet": "ft", "us survey foot": "ft"}

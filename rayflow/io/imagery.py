@@ -9,12 +9,13 @@ import cv2
 import numpy as np
 from rasterio.enums import Resampling
 
-from rayflow.errors import InputError
-from rayflow.geometry.camera import METRES_PER_PIXEL
+from rayflow.errors import InputError, StoreError
+from rayflow.geometry.scale import METRES_PER_PIXEL
 from rayflow.geometry.window import Window
 from rayflow.io.grid import WIDEST_KM, Grid
-from rayflow.io.raster import Raster
-from rayflow.io.store import Location
+from rayflow.io.output import RECORD
+from rayflow.io.raster import Raster, has_position
+from rayflow.store import Location
 from rayflow.surface.layers import Layers
 
 COARSEST_M = 1.5
@@ -139,6 +140,18 @@ def _files(location: Location) -> list[Location]:
             "ingested city."
         )
     return rasters
+
+
+def is_imagery(location: Location) -> bool:
+    """Whether it is an ingested city or rasters with a position, and not photos."""
+    if location.required().is_folder() and (location / RECORD).exists():
+        return True
+    try:
+        return has_position(_files(location)[0]) and location.suffix not in (".csv", ".txt", ".tsv")
+    except StoreError:
+        raise
+    except InputError:
+        return False
 
 
 def _inspected(raster: Raster) -> _File:

@@ -8,15 +8,15 @@ import pyarrow as pa
 
 from rayflow.geometry.window import Window
 from rayflow.io.output import part
-from rayflow.io.store import Location
 from rayflow.io.tiles import Tile, tile_name
 from rayflow.localization.landmarks import Landmarks
 from rayflow.localization.relief import Relief
 from rayflow.localization.signatures import WIDTH, Signatures
+from rayflow.store import Location, in_parallel
 from rayflow.surface.layers import in_decimetres
 
 # Part of the folder's name. The index is derived, so a new version is built beside the old one.
-VERSION = 1
+VERSION = 2
 _TYPES = {
     "window": "<i4",
     "height_dm": "<u2",
@@ -71,10 +71,17 @@ class IndexFolder:
             np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_COLOR_RGB)),
         )
 
+    def overview(self, cell: Tile, window: Window) -> np.ndarray:
+        """The imagery of `window`, which lies in the cell, at half its resolution."""
+        edges, jpeg = self._read(cell, "window", "jpeg")
+        halved = np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_REDUCED_COLOR_2))[..., ::-1]
+        rows, columns = window.within(Window(*edges.tolist()))
+        return halved[rows.start // 2 : rows.stop // 2, columns.start // 2 : columns.stop // 2]
+
     def signatures(self, cells: list[Tile]) -> Signatures:
-        by_cell = (self._read(cell, "places", "spectra", "priors") for cell in cells)
+        by_cell = in_parallel(lambda cell: self._read(cell, "places", "spectra", "priors"), cells)
         places, spectra, priors = map(np.concatenate, zip(*by_cell, strict=True))
-        return Signatures(places.reshape(-1, 2), spectra.reshape(-1, WIDTH), priors)
+        return Signatures(places.reshape(-1, 2), spectra.reshape(-1, WIDTH), priors).outlined()
 
     def landmarks(self, cell: Tile) -> Landmarks:
         xy, classes = self._read(cell, "landmark_xy", "landmark_classes")

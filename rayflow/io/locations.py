@@ -11,10 +11,11 @@ import pyarrow as pa
 import shapely
 
 from rayflow.classes import LANDMARK_CLASSES
+from rayflow.geometry.window import window_of
 from rayflow.io.grid import Grid
 from rayflow.io.panoramas import GEOPARQUET
-from rayflow.localization.evidence import Answer, Sighting
-from rayflow.localization.search import Pose, distance_m
+from rayflow.io.pictures import png
+from rayflow.localization.answer import Answer, Pose, Sighting, distance_m
 
 Row = dict[str, Any]
 CSV_FILE = "locations.csv"
@@ -29,6 +30,8 @@ CSV_COLUMNS = [
     "claim_verdict",
     "note",
 ]
+_LIKELIHOOD_PIXELS, _FINEST_LIKELIHOOD = 128, 8
+PICTURES = ("preview", "rendered", "aerial", "likelihood")
 _CLASS_NAMES = {number: name for name, number in LANDMARK_CLASSES.items()}
 
 
@@ -61,6 +64,10 @@ SCHEMA = pa.schema(
         ("photo_sha256", pa.string()),
         ("classes", pa.binary()),
         ("geometry", pa.binary()),
+        ("hints", pa.string()),
+        *_numbers("photo_width", "photo_height"),
+        *((name, pa.binary()) for name in PICTURES),
+        *((f"{name}_window", pa.list_(pa.int32())) for name in ("aerial", "likelihood")),
     ],
     metadata=GEOPARQUET,
 )
@@ -111,7 +118,20 @@ def answer_columns(grid: Grid, answer: Answer, photo_size: tuple[int, int]) -> R
         ],
         "landmarks": [_sighting(grid, best, sighting, photo_size) for sighting in answer.sightings],
         "geometry": shapely.Point(row["lon"], row["lat"]).wkb,
+        "rendered": None if answer.rendered is None else png(answer.rendered),
+        **(_likelihood(*answer.fits) if answer.fits else {}),
     }
+
+
+def _likelihood(places: np.ndarray, scores: np.ndarray) -> Row:
+    """A grey map of the places that were scored: 255 at the best, and 0 where there is none."""
+    window = window_of(places).grown(4)
+    step = max(-(-max(window.shape) // _LIKELIHOOD_PIXELS), _FINEST_LIKELIHOOD)
+    window = window.aligned(step)
+    grey = np.zeros(np.floor_divide(window.shape, step), np.uint8)
+    shades = np.maximum(255 * np.exp(scores - scores.max()), 1).astype(np.uint8)
+    np.maximum.at(grey, tuple(((places - window[:2]) // step).astype(int).T), shades)
+    return {"likelihood": png(grey), "likelihood_window": list(window)}
 
 
 def as_csv(rows: Iterable[Row]) -> bytes:

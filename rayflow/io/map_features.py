@@ -12,11 +12,11 @@ from rasterio.features import rasterize
 
 from rayflow.classes import BUILDING, ROAD, SIDEWALK
 from rayflow.errors import InputError
-from rayflow.geometry.camera import METRES_PER_PIXEL
+from rayflow.geometry.scale import METRES_PER_PIXEL
 from rayflow.geometry.window import Window
 from rayflow.io.grid import Grid
-from rayflow.io.store import Location
 from rayflow.io.vectors import Features, read_features
+from rayflow.store import Location
 from rayflow.surface.compose import scrambled
 from rayflow.surface.layers import MAPPED, Layers, in_decimetres
 

@@ -1,7 +1,8 @@
-"""Writes a run's surface as Cloud Optimized GeoTIFFs."""
+"""A run's surface, and its Cloud Optimized GeoTIFFs."""
 
 import tempfile
-from functools import partial
+import threading
+from functools import partial, reduce
 from pathlib import Path
 from typing import Any
 
@@ -10,11 +11,12 @@ import rasterio
 import rasterio.shutil
 
 from rayflow.classes import COLOURS, NO_DATA
+from rayflow.errors import InputError
 from rayflow.geometry.window import Window
 from rayflow.io.grid import Grid
-from rayflow.io.store import Location
 from rayflow.io.tiles import TileCache, read_tile, stored_tiles
-from rayflow.surface.compose import compose
+from rayflow.store import Location
+from rayflow.surface.compose import Surface, compose
 from rayflow.surface.layers import SURFACE_LAYERS, Layers, blank
 
 MAP_FILES = ("height.tif", "classes.tif")
@@ -23,19 +25,31 @@ _CACHED_PIXELS = 16 << 20
 _NO_HEIGHT = -9999.0
 
 
-def write_maps(tiles_folder: Location, record: dict[str, Any], folder: Location) -> None:
+class StoredSurface:
+    """The tiles that a run computed. Several threads may read it."""
+
+    def __init__(self, folder: Location, record: dict[str, Any]) -> None:
+        self.record, self.bounds, size = record, Window(*record["bounds"]), record["tile_size"]
+        self.windows = [Window.of_tile(t, size).overlap(self.bounds) for t in stored_tiles(folder)]
+        if not self.windows:
+            raise InputError(f"{folder} has lost its files. Run its job again, with --overwrite.")
+        self._tiles = TileCache(size, partial(read_tile, folder), _CACHED_PIXELS)
+        self._lock = threading.Lock()
+
+    def read(self, window: Window) -> Layers:
+        with self._lock:
+            return self._tiles.fill(blank(SURFACE_LAYERS, window), window, self.bounds)
+
+    def composed(self, window: Window) -> Surface:
+        return compose(self.read, window, self.record["coarse_dsm"])
+
+
+def write_maps(stored: StoredSurface, folder: Location) -> None:
     """The maps cover the tiles that the run computed, and are written a piece at a time."""
-    size, bounds, grid = record["tile_size"], Window(*record["bounds"]), Grid(*record["origin"])
-    windows = [Window.of_tile(tile, size).overlap(bounds) for tile in stored_tiles(tiles_folder)]
-    tops, lefts, bottoms, rights = zip(*windows, strict=True)
-    whole = Window(min(tops), min(lefts), max(bottoms), max(rights))
+    windows, grid = stored.windows, Grid(*stored.record["origin"])
+    whole = reduce(Window.joined, windows)
     # Overviews take time by the area that they span, even where it is empty.
-    sparse = np.prod(whole.shape) > 16 * len(windows) * size**2
-    tiles = TileCache(size, partial(read_tile, tiles_folder), _CACHED_PIXELS)
-
-    def read(window: Window) -> Layers:
-        return tiles.fill(blank(SURFACE_LAYERS, window), window, bounds)
-
+    sparse = np.prod(whole.shape) > 16 * len(windows) * stored.record["tile_size"] ** 2
     profile = {
         "driver": "GTiff",
         "height": whole.shape[0],
@@ -57,9 +71,7 @@ def write_maps(tiles_folder: Location, record: dict[str, Any], folder: Location)
             heights.units = ("metre",)
             classes.write_colormap(1, COLOURS)
             for step in sorted({step for window in windows for step in window.tiles(_STEP)}):
-                surface = compose(
-                    read, Window.of_tile(step, _STEP).overlap(whole), record["coarse_dsm"]
-                )
+                surface = stored.composed(Window.of_tile(step, _STEP).overlap(whole))
                 place = rasterio.windows.Window.from_slices(*surface.window.within(whole))
                 heights.write(
                     np.where(surface.classes == NO_DATA, _NO_HEIGHT, surface.height_m.round(1)),

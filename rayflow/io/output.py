@@ -9,28 +9,73 @@ import json
 import platform
 import re
 import shutil
-from collections.abc import Iterator
+import time
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from importlib.metadata import version
-from typing import Any
+from typing import Any, TypeVar
+
+import pyarrow as pa
 
 import rayflow
-from rayflow.errors import InputError
-from rayflow.io.store import PARTIAL_PREFIX, Location
+from rayflow.errors import Dispossessed, InputError, StoreError
+from rayflow.models.model import FILES as MODEL_FILES
+from rayflow.store import PARTIAL_PREFIX, Location, in_parallel
 
 FORMAT_VERSION = 1
 RECORD, MANIFEST = "rayflow.json", "manifest.json"
 PART_PREFIX = "part-"
+_Task = TypeVar("_Task")
 _REPLACED = ".rayflow-replaced"
 # The folders that each kind of job writes its parts to.
 _FOLDERS = {
     "city": ("tiles", "vectors"),
     "panoramas": ("panoramas", "surface"),
-    "locations": ("locations", "surface", "index"),
+    "locations": ("locations", "surface", "index", "map"),
+    "pairs": ("pairs",),
+    "training": ("checkpoints", "tensorboard"),
+    "evaluation": ("scores",),
 }
-_SUMMARIES = {"locations": ("locations.csv",)}
+_SUMMARIES = {
+    "locations": ("locations.csv",),
+    "training": MODEL_FILES[::-1],
+    "evaluation": ("scores.json", "scores.md", "scores.png"),
+}
 DERIVED = "derived"  # in a city: the surface and the index, in a folder for each model
-_OURS = re.compile(rf"{PART_PREFIX}[\w-]+\.parquet|{re.escape(PARTIAL_PREFIX)}[0-9a-f]{{32}}")
+_OURS = re.compile(
+    rf"{PART_PREFIX}[\w-]+\.parquet|{re.escape(PARTIAL_PREFIX)}[0-9a-f]{{32}}"
+    r"|stage-\w+\.safetensors|events\.out\.tfevents\.[\w.]+\.rayflow"
+)
+
+
+class Claimed(Location):
+    """A job's folder, or a path in it. Nothing is written there once another job has taken it."""
+
+    def __init__(self, folder: Location, record: dict[str, Any]) -> None:
+        self.url, self.record, self._folder = folder.url, record, folder
+
+    def check(self) -> None:
+        try:
+            if (self._folder / RECORD).read_json() == self.record:
+                return
+        except FileNotFoundError:
+            raise Dispossessed(
+                f"{self._folder} is gone, or the machine {platform.node()} cannot see it. "
+                "On a cluster, use an s3:// URL or a disk that every node shares."
+            ) from None
+        raise Dispossessed(f"Another job has taken over {self._folder}.")
+
+    def write(self, data: bytes | memoryview) -> None:
+        self.check()
+        if self.name.startswith(PART_PREFIX) and self.exists():
+            return  # a retry, or a second copy of this job, got there first
+        super().write(data)
+        try:
+            self.check()
+        except Dispossessed:
+            self.remove()
+            raise
 
 
 def part(folder: Location, name: str) -> Location:
@@ -42,6 +87,30 @@ def finished_parts(folder: Location) -> list[str]:
         name for name in folder.names() if name.startswith(PART_PREFIX) and _OURS.fullmatch(name)
     )
     return [name.removeprefix(PART_PREFIX).removesuffix(".parquet") for name in names]
+
+
+def missing_parts(folder: Location, tasks: dict[str, _Task]) -> dict[str, _Task]:
+    finished = set(finished_parts(folder))
+    return {name: task for name, task in tasks.items() if name not in finished}
+
+
+def read_parts(
+    folder: Location, columns: list[str] | None, names: Iterable[str] | None = None
+) -> dict[str, pa.Table]:
+    """Some columns of each part, by its name."""
+    names = finished_parts(folder) if names is None else list(names)
+    tables = in_parallel(lambda name: part(folder, name).read_table(columns), names)
+    return dict(zip(names, tables, strict=True))
+
+
+def status_counts(folder: Location) -> Counter[str]:
+    def of_part(name: str) -> Counter[str]:
+        return Counter(part(folder, name).read_table(["status"])["status"].to_pylist())
+
+    counts = Counter(ok=0)
+    for found in in_parallel(of_part, finished_parts(folder)):
+        counts.update(found)
+    return counts
 
 
 def read_record(folder: Location) -> dict[str, Any] | None:
@@ -72,8 +141,8 @@ def finished_record(folder: Location, kind: str, command: str) -> dict[str, Any]
 @contextmanager
 def claimed(
     folder: Location, kind: str, job: dict[str, Any], layout: dict[str, Any], overwrite: bool
-) -> Iterator[dict[str, Any]]:
-    """Makes `folder` this job's for the length of the block, and yields its record.
+) -> Iterator[Claimed]:
+    """Makes `folder` this job's for the length of the block.
 
     `job` holds everything that decides the result. `layout` says how it is stored, and a rerun
     keeps the first run's. What `overwrite` replaces is only set aside until the job has finished,
@@ -81,9 +150,9 @@ def claimed(
     """
     record, aside = _claim(folder, kind, job, layout, overwrite), folder / _REPLACED
     try:
-        yield record
-    except InputError:
-        if (aside / RECORD).exists():
+        yield Claimed(folder, record)
+    except InputError as error:
+        if not isinstance(error, StoreError) and (aside / RECORD).exists():
             _remove(folder, kind)
             _move(aside, folder, kind)
         raise
@@ -121,12 +190,12 @@ def _claim(
         )
     else:
         return earlier
-    record = {"format": FORMAT_VERSION, "kind": kind, "job": job, **layout}
+    record = json.loads(json.dumps({"format": FORMAT_VERSION, "kind": kind, "job": job, **layout}))
     try:
         (folder / RECORD).write_json(record)
     except (PermissionError, NotADirectoryError, FileNotFoundError) as error:
         raise InputError(f"{folder} cannot be written: {error}") from None
-    return record
+    return dict(record)
 
 
 def _differences(earlier: dict[str, Any], now: dict[str, Any]) -> list[str]:
@@ -161,9 +230,9 @@ def _move(source: Location, target: Location, kind: str) -> None:
         (source / name).move_to(target / name)
 
 
-def manifest_if_done(folder: Location, kind: str, parts_missing: bool) -> dict[str, Any] | None:
+def manifest_if_done(folder: Claimed, parts_missing: bool) -> dict[str, Any] | None:
     """The manifest of a job with nothing left to write. Any other job loses its stale one."""
-    closing = (MANIFEST, *_SUMMARIES.get(kind, ()))
+    closing = (MANIFEST, *_SUMMARIES.get(folder.record["kind"], ()))
     if not parts_missing and all((folder / name).exists() for name in closing):
         return dict((folder / MANIFEST).read_json())
     (folder / MANIFEST).remove()
@@ -171,8 +240,9 @@ def manifest_if_done(folder: Location, kind: str, parts_missing: bool) -> dict[s
 
 
 def write_manifest(
-    folder: Location, record: dict[str, Any], counts: dict[str, int], timings: dict[str, Any]
+    folder: Claimed, counts: Mapping[str, int], timings: dict[str, Any], began: float
 ) -> dict[str, Any]:
+    record, timings = folder.record, timings | {"total_s": round(time.time() - began, 2)}
     versions = {"rayflow": rayflow.__version__, "python": platform.python_version()}
     versions |= {name: version(name) for name in ("ray", "torch", "pyarrow", "rasterio")}
     manifest = {
@@ -180,7 +250,7 @@ def write_manifest(
         "kind": record["kind"],
         **record["job"],
         "versions": versions,
-        "counts": counts,
+        "counts": dict(counts),
         "timings": timings,
     }
     (folder / MANIFEST).write_json(manifest)

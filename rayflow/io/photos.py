@@ -12,7 +12,7 @@ import numpy as np
 import pillow_heif
 from PIL import ExifTags, Image
 
-from rayflow.localization.view import Lens
+from rayflow.geometry.lens import Lens
 
 MOST_PIXELS = 150_000_000
 MOST_BYTES = 500_000_000
@@ -50,7 +50,7 @@ class Photo:
 
 
 @contextmanager
-def _opened(data: bytes) -> Iterator[Image.Image]:
+def opened(data: bytes) -> Iterator[Image.Image]:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # about size, which is checked here, and odd tags
@@ -69,7 +69,7 @@ def _opened(data: bytes) -> Iterator[Image.Image]:
 
 
 def read_photo(data: bytes, fov_deg: float | None) -> Photo:
-    with _opened(data) as image:
+    with opened(data) as image:
         size, exif = image.size, image.getexif()
         if min(size) < _SHORTEST_SIDE:
             raise RefusedPhoto("too_small", f"It has only {size[0]} by {size[1]} pixels.")
@@ -160,9 +160,9 @@ def _photo_sphere(aspect: float, xmp: bytes) -> Lens | None:
 
 
 def claimed_position(data: bytes) -> tuple[float, float] | None:
-    """The latitude and longitude in a photo's GPS tags. Only the check of a claim calls this."""
+    """The latitude and longitude in a photo's GPS tags. They are never evidence for an answer."""
     try:
-        with _opened(data) as image:
+        with opened(data) as image:
             gps = image.getexif().get_ifd(ExifTags.IFD.GPSInfo)
         lat, lon = (
             sum(_number(part) / 60**n for n, part in enumerate(gps[tag + 1]))
@@ -176,3 +176,14 @@ def claimed_position(data: bytes) -> tuple[float, float] | None:
         return None
     # Cameras with no fix write zeros.
     return (lat, lon) if abs(lat) <= 90 and abs(lon) <= 180 and (lat or lon) else None
+
+
+def claimed_heading(data: bytes) -> float | None:
+    """Of a panorama's centre, from its photo sphere tags or its GPS tags."""
+    with opened(data) as image:
+        sphere = re.search(
+            rb"GPano:PoseHeadingDegrees(?:=[\"']|>)\s*([-\d.]+)", image.info.get("xmp") or b""
+        )
+        gps = image.getexif().get_ifd(ExifTags.IFD.GPSInfo)
+    heading_deg = _number(sphere[1] if sphere else gps.get(ExifTags.GPS.GPSImgDirection))
+    return heading_deg % 360 if math.isfinite(heading_deg) else None

@@ -14,10 +14,10 @@ import shapely
 
 from rayflow.errors import InputError
 from rayflow.io.grid import WGS84, transformer
-from rayflow.io.store import Location
 from rayflow.io.tables import Table, matched_columns, read_table
 from rayflow.io.vectors import read_features
 from rayflow.settings import MOST_VIEWPOINTS
+from rayflow.store import Location
 
 POSITION_ALIASES = {"lat": ("latitude", "latdeg"), "lon": ("longitude", "lng", "long", "londeg")}
 _ALIASES = POSITION_ALIASES | {"id": ("pointid",), "heading": ("headingdeg", "bearing", "azimuth")}

@@ -13,9 +13,9 @@ from rayflow.classes import LANDMARK_CLASSES, SIDEWALK
 from rayflow.errors import InputError
 from rayflow.io.photos import MOST_BYTES, RefusedPhoto
 from rayflow.io.points import POSITION_ALIASES
-from rayflow.io.store import Location, redacted
 from rayflow.io.tables import read_table, read_text
 from rayflow.localization.landmarks import Landmarks
+from rayflow.store import Location, in_parallel, redacted
 
 MOST_PHOTOS = 1_000_000
 MOST_LISTED_LANDMARKS = 500
@@ -41,6 +41,15 @@ class Query:
     heading_deg: float | None = None
     fov_deg: float | None = None
 
+    @property
+    def hints(self) -> str:
+        """What the search was told, which a reader of its evidence needs to know."""
+        told = (
+            [f"within {self.radius_m:g} m of {self.near[0]}, {self.near[1]}"] if self.near else []
+        )
+        told += [f"facing {self.heading_deg:g}°"] if self.heading_deg is not None else []
+        return "; ".join(told) or "no position and no heading"
+
     def stamp(self) -> str:
         with suppress(*_CANNOT_OPEN):
             return self.location.stamp() if self.location else ""
@@ -55,12 +64,10 @@ class Query:
                 location = picture_beside(location)
             if location is None:
                 raise RefusedPhoto("unreadable", "No picture goes with this row.")
-            if location.fs.size(location.path) > MOST_BYTES:
+            if location.size() > MOST_BYTES:
                 raise RefusedPhoto("too_large", f"It has more than {MOST_BYTES:,} bytes.")
             return location.read(), listed
-        except (ConnectionError, TimeoutError):
-            raise  # the store is down, and a rerun should try this photo again
-        except _CANNOT_OPEN as error:
+        except _CANNOT_OPEN as error:  # not a store's outage, after which a rerun tries again
             cause = getattr(error, "strerror", None) or repr(error)
             raise RefusedPhoto("unreadable", _printable(f"It cannot be opened: {cause}")) from None
 
@@ -72,13 +79,10 @@ def _printable(text: str) -> str:
 
 def read_queries(photos: Location, as_given: str) -> list[Query]:
     if photos.required().is_folder():
-        root = photos.path.rstrip("/") + "/"
-        names = sorted(path.removeprefix(root) for path in photos.fs.find(photos.path))
         queries = [
             Query(_printable(name), photos / name)
-            for name in names
-            if not any(part.startswith(".") for part in name.split("/"))
-            and (photos / name).suffix not in _NOT_PHOTOS
+            for name in photos.files()
+            if (photos / name).suffix not in _NOT_PHOTOS
         ]
     elif photos.suffix in _TABLES or (photos.suffix == ".txt" and not picture_beside(photos)):
         queries = _from_table(photos)
@@ -127,8 +131,7 @@ def _resolved(name: str, table: Location) -> Location | None:
 
 def fingerprint(queries: list[Query]) -> str:
     digest = hashlib.sha256()
-    for query in queries:
-        present = query.stamp()
+    for query, present in zip(queries, in_parallel(Query.stamp, queries), strict=True):
         digest.update(
             repr(
                 (query.name, present, query.near, query.radius_m, query.heading_deg, query.fov_deg)

@@ -17,10 +17,10 @@ from rasterio.io import DatasetReader
 from rasterio.warp import reproject
 
 from rayflow.errors import InputError
-from rayflow.geometry.camera import METRES_PER_PIXEL
+from rayflow.geometry.scale import METRES_PER_PIXEL
 from rayflow.geometry.window import Window, window_of
 from rayflow.io.grid import GEOD, WGS84, Grid, outline, transformer
-from rayflow.io.store import Location, redacted
+from rayflow.store import Location, redacted
 
 # GDAL's result depends slightly on the window it is asked for, so warps are always these blocks.
 BLOCK = 256
@@ -43,8 +43,16 @@ def _opened(location: Location, stamp: str) -> Iterator[DatasetReader]:
         with rasterio.Env(GDAL_CACHEMAX=_GDAL_CACHE_BYTES, GDAL_ERROR_ON_LIBJPEG_WARNING=True):
             yield _dataset(location.url, stamp, threading.get_ident())
     except RasterioError as error:
+        if not location.is_local:
+            _dataset.cache_clear()  # GDAL remembers a failed read
+            location.stamp()  # raises if it is the store that failed, and not the file
         cause = redacted(str(error.__cause__ or error))
         raise InputError(f"{location} cannot be read as a raster: {cause}") from None
+
+
+def has_position(location: Location) -> bool:
+    with _opened(location, location.stamp()) as dataset:
+        return not dataset.transform.is_identity
 
 
 def parsed_crs(text: str) -> str:

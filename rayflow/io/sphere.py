@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import math
 from urllib.parse import quote
 
 from PIL import ExifTags, Image
@@ -16,6 +17,13 @@ _XMP = """<x:xmpmeta xmlns:x="adobe:ns:meta/">
  xmlns:GPano="http://ns.google.com/photos/1.0/panorama/"
  xmlns:Iptc4xmpExt="http://iptc.org/std/Iptc4xmpExt/2008-02-29/"
  xmlns:dc="http://purl.org/dc/elements/1.1/"
+{sphere}\
+ Iptc4xmpExt:DigitalSourceType="http://cv.iptc.org/newscodes/digitalsourcetype/trainedAlgorithmicMedia">
+<dc:description><rdf:Alt><rdf:li xml:lang="x-default">{notice}</rdf:li></rdf:Alt></dc:description>
+</rdf:Description>
+</rdf:RDF>
+</x:xmpmeta>"""
+_SPHERE = """\
  GPano:ProjectionType="equirectangular"
  GPano:UsePanoramaViewer="True"
  GPano:PoseHeadingDegrees="{heading:.2f}"
@@ -25,11 +33,7 @@ _XMP = """<x:xmpmeta xmlns:x="adobe:ns:meta/">
  GPano:CroppedAreaImageHeightPixels="{height}"
  GPano:CroppedAreaLeftPixels="0"
  GPano:CroppedAreaTopPixels="0"
- Iptc4xmpExt:DigitalSourceType="http://cv.iptc.org/newscodes/digitalsourcetype/trainedAlgorithmicMedia">
-<dc:description><rdf:Alt><rdf:li xml:lang="x-default">{notice}</rdf:li></rdf:Alt></dc:description>
-</rdf:Description>
-</rdf:RDF>
-</x:xmpmeta>"""
+"""
 _XMP_NAMESPACE = b"http://ns.adobe.com/xap/1.0/\0"
 _LONGEST_NAME = 150
 _WINDOWS_DEVICES = {
@@ -68,6 +72,20 @@ def _degrees_minutes_seconds(degrees: float) -> tuple[IFDRational, ...]:
 
 def as_sphere(jpeg: bytes, lat: float, lon: float, heading_deg: float) -> bytes:
     """Adds EXIF and XMP to a panorama, without encoding it again."""
+    width, height = Image.open(io.BytesIO(jpeg)).size
+    sphere = _SPHERE.format(heading=round(heading_deg, 2) % 360, width=width, height=height)
+    return _tagged(jpeg, _exif(lat, lon, heading_deg), sphere)
+
+
+def as_crop(jpeg: bytes, lat: float, lon: float, heading_deg: float, fov_deg: float) -> bytes:
+    exif, (width, height) = _exif(lat, lon, heading_deg), Image.open(io.BytesIO(jpeg)).size
+    half_width_mm = math.hypot(36, 24) / 2 * width / math.hypot(width, height)
+    focal_mm = half_width_mm / math.tan(math.radians(fov_deg) / 2)
+    exif[ExifTags.IFD.Exif] = {ExifTags.Base.FocalLengthIn35mmFilm: round(focal_mm)}
+    return _tagged(jpeg, exif, "")
+
+
+def _exif(lat: float, lon: float, heading_deg: float) -> Image.Exif:
     lon, heading_deg = (lon + 180) % 360 - 180, round(heading_deg, 2) % 360
     exif = Image.Exif()
     exif[ExifTags.Base.ImageDescription] = _NOTICE
@@ -81,8 +99,11 @@ def as_sphere(jpeg: bytes, lat: float, lon: float, heading_deg: float) -> bytes:
         ExifTags.GPS.GPSImgDirectionRef: "T",
         ExifTags.GPS.GPSImgDirection: IFDRational(round(heading_deg * 100), 100),
     }
-    width, height = Image.open(io.BytesIO(jpeg)).size
-    xmp = _XMP.format(heading=heading_deg, width=width, height=height, notice=_NOTICE)
+    return exif
+
+
+def _tagged(jpeg: bytes, exif: Image.Exif, sphere: str) -> bytes:
+    xmp = _XMP.format(sphere=sphere, notice=_NOTICE)
     segments = (
         b"\xff\xe1" + (len(body) + 2).to_bytes(2) + body
         for body in (exif.tobytes(), _XMP_NAMESPACE + xmp.encode())

@@ -11,7 +11,7 @@ from typing import Any
 import pyarrow as pa
 
 from rayflow.errors import InputError
-from rayflow.io.store import Location
+from rayflow.store import Location
 
 Aliases = Mapping[str, tuple[str, ...]]  # a column's name, and what else people call it
 _DELIMITERS = ",;\t|"

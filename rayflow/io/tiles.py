@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from rayflow.geometry.window import Window
 from rayflow.io.output import finished_parts, part
-from rayflow.io.store import Location
+from rayflow.store import Location
 from rayflow.surface.layers import Layers, blank, from_bytes, paste
 
 Tile = tuple[int, int]
@@ -61,11 +61,14 @@ class TileCache:
     def __contains__(self, tile: Tile) -> bool:
         return tile in self._tiles
 
+    def put(self, tile: Tile, piece: Piece | None) -> None:
+        self._tiles[tile] = piece
+        if len(self._tiles) > self._capacity:
+            self._tiles.popitem(last=False)
+
     def tile(self, tile: Tile) -> Piece | None:
         if tile not in self._tiles:
-            self._tiles[tile] = self._load(tile)
-            if len(self._tiles) > self._capacity:
-                self._tiles.popitem(last=False)
+            self.put(tile, self._load(tile))
         self._tiles.move_to_end(tile)
         return self._tiles[tile]
 

@@ -19,7 +19,7 @@ from rayflow.errors import InputError
 from rayflow.geometry.window import Window
 from rayflow.io.grid import Grid, outline
 from rayflow.io.raster import parsed_crs
-from rayflow.io.store import Location
+from rayflow.store import Location
 
 _SHAPEFILE_PARTS = (".shx", ".dbf", ".prj", ".cpg")
 _MARGIN = 200  # pixels

@@ -1,21 +1,23 @@
 """Why an answer fits: the landmarks seen on both sides, and the parts of its score."""
 
 import math
-from dataclasses import dataclass, field
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from rayflow.classes import BUILDING, GROUND, NO_DATA, ROAD, SIDEWALK, SKY, TREE
-from rayflow.geometry.camera import METRES_PER_PIXEL, elevations_rad
+from rayflow.geometry.camera import elevations_rad
+from rayflow.geometry.lens import Lens
+from rayflow.geometry.scale import METRES_PER_PIXEL
+from rayflow.localization.answer import Pose, Sighting
 from rayflow.localization.colour import rendered_contrasts
 from rayflow.localization.landmarks import Landmarks, components
-from rayflow.localization.relief import LAWN
-from rayflow.localization.search import ROWS, Pose, Search
-from rayflow.localization.view import Lens
+from rayflow.localization.relief import LAWN, UNMAPPED
+from rayflow.localization.search import ROWS, Search
 
 _SMALLEST = 8  # pixels of the compared panoramas
 _LEAST_OVERLAP = 0.1
+_SHOWN_ROWS = 256
 _ROAD_ARMS_RAD = math.radians(-11)  # above this, the road underfoot parts into its branches
 _BEARING_TOLERANCE_RAD = math.radians(15)
 _PARTS = {
@@ -27,29 +29,8 @@ _PARTS = {
 }
 
 
-@dataclass(frozen=True)
-class Sighting:
-    """A landmark in the photo, and its match on the map if it has one."""
-
-    kind: int
-    photo_xy: tuple[float, float]  # shares of the photo's width and height
-    photo_azimuth_rad: float  # to the right of the heading
-    place: np.ndarray | None = None  # row and column on the city's grid
-    overlap: float | None = None  # of its outline in the photo and in the rendering
-
-
-@dataclass(frozen=True)
-class Answer:
-    pose: Pose
-    confidence: float
-    runners_up: list[Pose]
-    parts: dict[str, float]
-    checks: dict[str, float]
-    sightings: list[Sighting] = field(default_factory=list)
-
-
-def explained(search: Search, pose: Pose) -> tuple[dict[str, float], list[Sighting]]:
-    """The score split by what is rendered, and the photo's landmarks matched by their outlines."""
+def explained(search: Search, pose: Pose) -> tuple[dict[str, float], list[Sighting], np.ndarray]:
+    """The score's parts, the photo's landmarks matched by their outlines, and the rendering."""
     viewer = search.viewer_at(pose.place)
     seen = viewer.render(pose.place[None], pose.heading_rad, ROWS)
     kinds = seen.classes[0].numpy()
@@ -90,7 +71,9 @@ def explained(search: Search, pose: Pose) -> tuple[dict[str, float], list[Sighti
             middle = pixels[np.abs(pixels[:, ::-1] + 0.5 - theirs.xy[match]).sum(axis=1).argmin()]
             place, overlap = hits[tuple(middle)], float(overlaps[number, match])
         sightings.append(Sighting(kind, (float(across), float(down)), azimuth, place, overlap))
-    return parts, sightings
+    closer = viewer.render(pose.place[None], pose.heading_rad, _SHOWN_ROWS).classes[0].numpy()
+    closer = np.where(closer == LAWN, GROUND, np.where(closer == UNMAPPED, NO_DATA, closer))
+    return parts, sightings, closer
 
 
 def matched_by_bearing(

@@ -34,12 +34,16 @@ def _covisible(distances: np.ndarray, window: float) -> np.ndarray:
     return (distances <= window) & ~np.eye(len(distances), dtype=bool)
 
 
-def photo_adjacency(landmarks: Landmarks, aspect: float, wraps: bool, variable: bool) -> np.ndarray:
+def photo_links(across: np.ndarray, aspect: float, wraps: bool, variable: bool) -> np.ndarray:
     """The window is as wide as the photo is high or, if `variable`, wide enough to connect."""
-    distances = np.abs(landmarks.xy[:, :1] - landmarks.xy[:, 0])
+    distances = np.abs(across[:, None] - across)
     distances = np.minimum(distances, 1 - distances) if wraps else distances
-    window = _connecting(distances, 1 / aspect) if variable else 1 / aspect
-    return _class_adjacency(landmarks.classes, _covisible(distances, window))
+    return _covisible(distances, _connecting(distances, 1 / aspect) if variable else 1 / aspect)
+
+
+def photo_adjacency(landmarks: Landmarks, aspect: float, wraps: bool, variable: bool) -> np.ndarray:
+    links = photo_links(landmarks.xy[:, 0], aspect, wraps, variable)
+    return _class_adjacency(landmarks.classes, links)
 
 
 @dataclass(frozen=True)
@@ -64,7 +68,7 @@ class MapGraph:
             nearest = np.sort(cdist(landmarks.xy, landmarks.xy), axis=1)[:, 1]
             window = min(_connecting(distances, nearest.mean() + 5 * nearest.std()), widest)
         self.window = window or 1.0
-        covisible = _covisible(distances, self.window)
+        self.links = covisible = _covisible(distances, self.window)
         # Squares that overlap pairwise share a point, so each clique is what some window holds.
         cliques = sorted(
             sorted(clique) for clique in nx.find_cliques(nx.from_numpy_array(covisible))

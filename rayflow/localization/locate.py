@@ -5,22 +5,30 @@ from collections.abc import Callable
 
 import numpy as np
 
-from rayflow.geometry.camera import METRES_PER_PIXEL
+from rayflow.geometry.lens import Lens
+from rayflow.geometry.scale import METRES_PER_PIXEL
+from rayflow.localization.answer import (
+    CLAIM_RADIUS_M,
+    LEAST_CONTEXT_M,
+    SAME_PLACE_M,
+    Answer,
+    Circle,
+    Pose,
+    distance_m,
+)
 from rayflow.localization.calibration import Calibration
-from rayflow.localization.evidence import Answer, explained, matched_by_bearing
+from rayflow.localization.evidence import explained, matched_by_bearing
 from rayflow.localization.graph import MapGraph, best_candidates, photo_adjacency
 from rayflow.localization.landmarks import Landmarks
 from rayflow.localization.relief import Relief
-from rayflow.localization.search import SAME_PLACE_M, Circle, Pose, Search, distance_m, distinct
+from rayflow.localization.search import Search, distinct, shortlists
 from rayflow.localization.signatures import Signatures
-from rayflow.localization.view import Lens, View
+from rayflow.localization.view import View
 
 _REFINED = 8
 _REFINED_MIRRORED = 3
 # Calibration has too few examples beyond these to say that more is better.
 _WIDEST_LEAD, _BEST_SCORE, _FEWEST_PLACES = 1.5, 5.0, 150
-LEAST_CONTEXT_M = 50.0
-CLAIM_RADIUS_M = 15.0  # what a phone's GPS may be off by in a street
 _CHANCE_OF_BEING_HERE = 0.5
 
 
@@ -34,22 +42,22 @@ def by_pose(
     top: int,
 ) -> Answer | None:
     """None if there is no place to stand in the area searched."""
-    search = Search(view, calibration.table, relief_at, heading_rad)
-    poses = distinct(search.best_poses(index, circle, max(_REFINED, top)))
-    if not poses:
-        return None
-    best = poses[0]
+    search = Search.of(view, calibration.table, relief_at)
+    # The photo's mirror image is a street just like it that is not on this map, so its best
+    # score shows what a photo from somewhere else would reach here by luck.
+    mirror = search.mirrored()
     # A hint must not make an answer look unique, so the comparisons ignore a given heading and
     # look beyond a small circle.
     context = circle and circle.at_least(LEAST_CONTEXT_M)
-    rivals = poses[1:]
-    if heading_rad is not None or (circle and circle.radius_m < LEAST_CONTEXT_M):
-        rivals += Search(view, calibration.table, relief_at).best_poses(index, context, _REFINED)
-    # The photo's mirror image is a street just like it that is not on this map, so its best
-    # score shows what a photo from somewhere else would reach here by luck.
-    mirrored = Search(view.mirrored(), calibration.table, relief_at).best_poses(
-        index, context, _REFINED_MIRRORED
-    )
+    hinted = heading_rad is not None or (circle and circle.radius_m < LEAST_CONTEXT_M)
+    unhinted, for_mirror = shortlists([search, mirror], index, context)
+    own = shortlists([search], index, circle, heading_rad)[0] if hinted else unhinted
+    poses = distinct(search.best_poses(own, circle, max(_REFINED, top), heading_rad))
+    if not poses:
+        return None
+    best = poses[0]
+    rivals = poses[1:] + (search.best_poses(unhinted, context, _REFINED) if hinted else [])
+    mirrored = mirror.best_poses(for_mirror, context, _REFINED_MIRRORED)
     elsewhere = [pose for pose in rivals if distance_m(pose.place, best.place) > SAME_PLACE_M]
     rival, luck = (
         max((pose.score for pose in others), default=best.score) for others in (elsewhere, mirrored)
@@ -63,8 +71,10 @@ def by_pose(
         "lead_over_runner_up": min(best.score - rival, _WIDEST_LEAD),
         "lead_over_mirror_image": min(best.score - luck, _WIDEST_LEAD),
     }
-    parts, sightings = explained(search, best)
-    return Answer(best, calibration.confidence(checks), poses[1:top], parts, checks, sightings)
+    parts, sightings, rendered = explained(search, best)
+    fits = own.places, search.fits(own, heading_rad)
+    confidence = calibration.confidence(checks)
+    return Answer(best, confidence, poses[1:top], parts, checks, sightings, rendered, fits)
 
 
 def at_claim(
@@ -75,9 +85,15 @@ def at_claim(
     place: np.ndarray,
 ) -> Pose | None:
     """The best pose around where the photo claims to be from."""
-    poses = Search(view, calibration.table, relief_at).best_poses(
-        index, Circle(place, CLAIM_RADIUS_M), 2
+    return best_near(
+        Search.of(view, calibration.table, relief_at), index, Circle(place, CLAIM_RADIUS_M)
     )
+
+
+def best_near(
+    search: Search, index: Signatures, circle: Circle, heading_rad: float | None = None
+) -> Pose | None:
+    poses = search.best_poses(shortlists([search], index, circle)[0], circle, 2, heading_rad)
     return poses[0] if poses else None
 
 

@@ -8,8 +8,9 @@ import numpy as np
 import torch
 
 from rayflow.classes import BUILDING, GROUND, NO_DATA, ROAD, SIDEWALK, SKY, TREE
-from rayflow.geometry.camera import METRES_PER_PIXEL, Cameras, directions
-from rayflow.geometry.march import RANGE_M, Projection, march
+from rayflow.geometry.camera import Cameras, directions
+from rayflow.geometry.march import Projection, march
+from rayflow.geometry.scale import METRES_PER_PIXEL, RANGE_M
 from rayflow.geometry.terrain import SOLID_M, Terrain
 from rayflow.geometry.window import Window, window_of
 from rayflow.surface.compose import Surface, greenness, is_level

@@ -13,7 +13,8 @@ from torch.nn import functional as F
 
 from rayflow.classes import BUILDING, GROUND, OCCLUDER, PHOTO_CLASSES, ROAD, SIDEWALK, SKY, TREE
 from rayflow.errors import InputError
-from rayflow.localization.view import Lens
+from rayflow.geometry.lens import Lens
+from rayflow.localization.view import View
 
 Network = Callable[[Tensor], Tensor]  # (1, 3, H, W) in [0, 1] to class logits of any size
 
@@ -31,7 +32,7 @@ _NAMES = {
 
 
 @torch.inference_mode()
-def class_odds(network: Network, rgb: np.ndarray, lens: Lens) -> np.ndarray:
+def class_odds(network: Network, rgb: np.ndarray, lens: Lens, poles: bool = False) -> np.ndarray:
     """Probabilities (h, w, PHOTO_CLASSES), at about the scale that the segmenter learned on."""
     columns = (
         lens.fov_deg * _PIXELS_PER_DEGREE if lens.panoramic else _PHOTO_ROWS * max(lens.aspect, 0.8)
@@ -44,7 +45,9 @@ def class_odds(network: Network, rgb: np.ndarray, lens: Lens) -> np.ndarray:
     margin = _WRAPPED * lens.wraps
     # A sphere's poles are compared with nothing, so they are spared and marked as hidden.
     above, below = (
-        (size[1] // 8 // 16 * 16, size[1] // 4 // 16 * 16) if lens.full_sphere else (0, 0)
+        (size[1] // 8 // 16 * 16, size[1] // 4 // 16 * 16)
+        if lens.full_sphere and not poles
+        else (0, 0)
     )
     photo = F.pad(photo[:, :, above : size[1] - below], (margin, margin, 0, 0), mode="circular")
     odds = F.interpolate(network(photo), photo.shape[2:], mode="bilinear")[0].softmax(dim=0)
@@ -52,6 +55,14 @@ def class_odds(network: Network, rgb: np.ndarray, lens: Lens) -> np.ndarray:
     whole[..., OCCLUDER] = 1
     whole[above : size[1] - below] = odds[..., margin : margin + size[0]].permute(1, 2, 0)
     return whole
+
+
+def view_of(
+    network: Network, rgb: np.ndarray, lens: Lens, height_m: float, poles: bool = False
+) -> View:
+    odds = class_odds(network, rgb, lens, poles)
+    small = cv2.resize(rgb, odds.shape[1::-1], interpolation=cv2.INTER_AREA)
+    return View(small, odds, lens, height_m).levelled()
 
 
 def class_of_label(label: str) -> int:

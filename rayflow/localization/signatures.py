@@ -4,7 +4,7 @@ A signature holds, for each band of elevation, the share of a few kinds and the 
 each bearing. It is stored as its first Fourier harmonics, so one product scores every heading.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -12,18 +12,19 @@ import torch
 
 from rayflow.classes import BUILDING, GROUND, ROAD, SIDEWALK, SKY, TREE
 from rayflow.geometry.march import Projection
+from rayflow.geometry.scale import CAMERA_HEIGHT_M
 from rayflow.geometry.window import Window
 from rayflow.localization.colour import ground_rows, rendered_contrasts
 from rayflow.localization.likelihood import BANDS, SKY_BANDS, band_shares
 from rayflow.localization.relief import KINDS, LAWN, UNMAPPED, Relief, Viewer
 
 ROWS = 48
-CAMERA_HEIGHT_M = 2.5
 HARMONICS = 12
 HEADINGS = 72
 _STEP = 8  # pixels between places on and near ways; twice that near buildings, four times elsewhere
 _BATCH = 32
 _BLOCK = 512
+_OUTLINE_STEP, _OUTLINE_HARMONICS = 16, 4
 # The (band, kind) of each channel. Shares sum to one, so sky and bare ground need none.
 _CHANNELS = np.array(
     [(band, kind) for band in range(SKY_BANDS) for kind in (BUILDING, TREE)]
@@ -47,9 +48,22 @@ class Signatures:
     places: np.ndarray  # (N, 2) rows and columns on the city's grid
     spectra: np.ndarray  # (N, WIDTH) int8
     priors: np.ndarray  # (N,)
+    # A large index also has an outline: the broad shape of one view for each few neighbours.
+    outline: "Signatures | None" = None
+    outlined_by: np.ndarray | None = None  # (N,) rows of the outline
 
     def __getitem__(self, index: np.ndarray | slice) -> "Signatures":
         return Signatures(self.places[index], self.spectra[index], self.priors[index])
+
+    def outlined(self) -> "Signatures":
+        rows, columns = (self.places // _OUTLINE_STEP).astype(np.int64).T
+        # The likeliest place to stand speaks for its square.
+        order = np.argsort(-self.priors, kind="stable")
+        _, first, square = np.unique((rows << 32 | columns & 0xFFFFFFFF)[order], True, True)
+        chosen = order[first]
+        broad = self.spectra[chosen, : WIDTH // HARMONICS * _OUTLINE_HARMONICS]
+        outline = Signatures(self.places[chosen], broad, self.priors[chosen])
+        return replace(self, outline=outline, outlined_by=square[np.argsort(order)])
 
 
 def _near(mask: np.ndarray, pixels: int) -> np.ndarray:
@@ -96,17 +110,12 @@ def _spectra(seen: Projection) -> np.ndarray:
     ).reshape(len(kinds), -1)
 
 
-def correlated(
-    spectra: np.ndarray,
-    scores: np.ndarray,
-    colours: np.ndarray,
-    headings_rad: np.ndarray,
-    harmonics: int = HARMONICS,
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each place's best score, and the heading that gives it, both (N,).
+def query_weights(
+    scores: np.ndarray, colours: np.ndarray, headings_rad: np.ndarray
+) -> torch.Tensor:
+    """(headings, WIDTH): their product with a signature is its score at each heading.
 
-    `scores` and `colours` are a photo's class and colour scores at `ROWS` rows. Places go through
-    in blocks, so memory does not grow with the city.
+    `scores` and `colours` are a photo's class and colour scores at `ROWS` rows.
     """
     by_band = np.einsum("br,rwk->bkw", band_shares(ROWS) > 0, scores)
     gains = by_band[_CHANNELS[:, 0], _CHANNELS[:, 1]] - by_band[_CHANNELS[:, 0], _IMPLIED]
@@ -118,13 +127,18 @@ def correlated(
     turns = np.exp(1j * np.arange(HARMONICS)[:, None] * headings_rad)
     turned = query.conj()[..., None] * turns[:, None]
     weights = np.concatenate([turned.real, -turned.imag], axis=1).reshape(WIDTH, -1)
-    weights_t = torch.from_numpy(weights[: WIDTH // HARMONICS * harmonics]).float()
-    best, heading = np.empty(len(spectra), np.float32), np.empty(len(spectra))
+    return torch.from_numpy(np.ascontiguousarray(weights.T, np.float32))
+
+
+def best_scores(spectra: np.ndarray, weights: torch.Tensor) -> np.ndarray:
+    """(Q, N): each place's score at its best heading, for the weights (Q, headings, width).
+
+    Places go through in blocks, so memory does not grow with the city.
+    """
+    best = torch.empty(len(weights), len(spectra))
+    flat = weights[..., : spectra.shape[1]].flatten(0, 1).contiguous()
     for start in range(0, len(spectra), _BLOCK):
-        block = slice(start, start + _BLOCK)
-        by_heading = (
-            torch.from_numpy(spectra[block, : len(weights_t)].astype(np.float32)) @ weights_t
-        ).numpy()
-        turn = by_heading.argmax(axis=1)
-        best[block], heading[block] = by_heading[np.arange(len(turn)), turn], headings_rad[turn]
-    return best, heading
+        block = torch.from_numpy(spectra[start : start + _BLOCK].astype(np.float32))
+        by_heading = (flat @ block.T).unflatten(0, weights.shape[:2])
+        best[:, start : start + _BLOCK] = by_heading.amax(dim=1)
+    return best.numpy()

@@ -1,4 +1,4 @@
-"""A photo's classes, and the directions in which its pixels look."""
+"""A photo's classes, as a camera saw them."""
 
 import math
 from dataclasses import dataclass, replace
@@ -8,51 +8,10 @@ import numpy as np
 
 from rayflow.classes import PANORAMA_CLASSES, SIDEWALK, SKY
 from rayflow.geometry.camera import azimuths_rad, elevations_rad
+from rayflow.geometry.lens import Lens
 
 _GREATEST_TILT_RAD = math.radians(25)
 _FAR_GROUND_RAD = math.radians(-1.5)  # where a street's last visible ground usually lies
-
-
-@dataclass(frozen=True)
-class Lens:
-    """How a picture of `aspect` (width over height) maps onto directions."""
-
-    fov_deg: float
-    aspect: float
-    panoramic: bool  # equirectangular, otherwise a pinhole
-    pitch_rad: float = 0.0  # the elevation of the centre row
-
-    @property
-    def wraps(self) -> bool:
-        return self.panoramic and self.fov_deg > 359
-
-    @property
-    def full_sphere(self) -> bool:
-        return self.wraps and abs(self.aspect - 2) < 0.05
-
-    def directions(self, across: np.ndarray, down: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Azimuth and elevation in radians, of places given as shares of the width and height."""
-        right, up = across - 0.5, (0.5 - down) / self.aspect
-        fov = math.radians(self.fov_deg)
-        if self.panoramic:
-            return right * fov, up * fov + self.pitch_rad
-        ahead = 0.5 / math.tan(fov / 2)
-        cos, sin = math.cos(self.pitch_rad), math.sin(self.pitch_rad)
-        up, level = up * cos + ahead * sin, ahead * cos - up * sin
-        return np.arctan2(right, level), np.arctan2(up, np.hypot(right, level))
-
-    def places(self, azimuth: np.ndarray, elevation: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The inverse of `directions`. What the picture does not show falls outside 0 to 1."""
-        fov = math.radians(self.fov_deg)
-        if self.panoramic:
-            right, up = np.broadcast_arrays(azimuth / fov, (elevation - self.pitch_rad) / fov)
-        else:
-            level, rise = np.cos(elevation) * np.cos(azimuth), np.sin(elevation)
-            cos, sin = math.cos(self.pitch_rad), math.sin(self.pitch_rad)
-            scale = 0.5 / math.tan(fov / 2) / np.maximum(level * cos + rise * sin, 1e-6)
-            right = np.cos(elevation) * np.sin(azimuth) * scale
-            up = (rise * cos - level * sin) * scale
-        return right + 0.5, 0.5 - up * self.aspect
 
 
 @dataclass(frozen=True)
@@ -92,15 +51,12 @@ class View:
         """
         return self.resampled(self.odds[..., :PANORAMA_CLASSES], rows, camera_height_m)
 
-    def mirrored(self) -> "View":
-        return replace(self, rgb=self.rgb[:, ::-1], odds=self.odds[:, ::-1])
-
     def resampled(self, planes: np.ndarray, rows: int, camera_height_m: float | None) -> np.ndarray:
         """`planes` (H, W, C) of the photo as a panorama.
 
         With `camera_height_m`, the ground is redrawn as if seen from that height.
         """
-        fine = 4 * rows
+        fine = 3 * rows
         elevation = elevations_rad(fine).numpy()[:, None]
         lowered = np.arctan(
             np.tan(elevation) * self.camera_height_m / (camera_height_m or self.camera_height_m)
@@ -112,12 +68,5 @@ class View:
             np.clip(share * side - 0.5, -2, side + 2).astype(np.float32)
             for share, side in zip((across, down), self.odds.shape[1::-1], strict=True)
         )
-        shares = [
-            cv2.resize(
-                cv2.remap(planes[..., n].copy(), x, y, cv2.INTER_NEAREST),
-                (2 * rows, rows),
-                interpolation=cv2.INTER_AREA,
-            )
-            for n in range(planes.shape[2])
-        ]
-        return np.stack(shares, axis=2)
+        remapped = cv2.remap(np.ascontiguousarray(planes), x, y, cv2.INTER_NEAREST)
+        return cv2.resize(remapped, (2 * rows, rows), interpolation=cv2.INTER_AREA)

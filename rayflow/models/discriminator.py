@@ -20,8 +20,8 @@ class Discriminator(nn.Module):
         # One verdict on fine texture and one on structure.
         self.verdicts = nn.ModuleList(nn.Conv2d(width, 1, 3, padding=1) for width in widths[-2:])
 
-    def forward(self, rgb: Tensor, shares: Tensor) -> tuple[Tensor, list[Tensor]]:
-        """A picture and its classes to patch scores (B, N) and each level's features."""
+    def forward(self, rgb: Tensor, shares: Tensor) -> Tensor:
+        """A picture and its classes to patch scores (B, N)."""
         # Photos' fine detail is faint, and would take long to be noticed at its own scale.
         detail = rgb - F.avg_pool2d(rgb, 3, 1, 1, count_include_pad=False)
         x = torch.cat([rgb * 4 - 2 + detail * 12, shares], dim=1)
@@ -33,4 +33,4 @@ class Discriminator(nn.Module):
         scores = [
             verdict(x).flatten(1) for verdict, x in zip(self.verdicts, features[-2:], strict=True)
         ]
-        return torch.cat([scores[0][:, ::3], scores[1]], dim=1), features
+        return torch.cat([scores[0][:, ::3], scores[1]], dim=1).float()

@@ -1,29 +1,31 @@
-"""A model: its networks, and the folder of safetensors files that stores them."""
+"""A model: the folder of safetensors files that stores its networks.
+
+Its description and hashes are read without torch, which takes seconds to import.
+"""
 
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TypeVar
-
-import safetensors.torch
-import torch
-from safetensors import SafetensorError
-from torch import nn
+from typing import TYPE_CHECKING, Any, TypeVar, get_args
 
 from rayflow.errors import InputError
-from rayflow.models.presets import PRESETS
-from rayflow.models.satellite import SatelliteNet
-from rayflow.models.segmenter import Segmenter
-from rayflow.models.street import StreetNet
+from rayflow.models.presets import PRESETS, Preset, Variant
+from rayflow.store import Location
 
-FORMAT_VERSION = 1
+if TYPE_CHECKING:
+    from torch import nn
+
+    from rayflow.models.satellite import SatelliteNet
+    from rayflow.models.segmenter import Segmenter
+    from rayflow.models.street import StreetNet
+
+FORMAT_VERSION = 2
 DEFAULT_FOLDER = Path(__file__).parents[1] / "weights"
 DESCRIPTION_FILE = "model.json"
-FILES = (DESCRIPTION_FILE, "satellite.safetensors", "street.safetensors", "segmenter.safetensors")
-
-_Net = TypeVar("_Net", bound=nn.Module)
+FILES = ("satellite.safetensors", "street.safetensors", "segmenter.safetensors", DESCRIPTION_FILE)
+_Net = TypeVar("_Net", bound="nn.Module")
 
 
 @dataclass(frozen=True)
@@ -35,29 +37,87 @@ class Model:
 
     def __post_init__(self) -> None:
         try:
-            description = json.loads(self.files[DESCRIPTION_FILE])
-            version, known = description["version"], description["preset"] in PRESETS
+            known = self._description["version"] in (1, 2) and self.preset_name in PRESETS
         except (KeyError, TypeError, ValueError):
             raise InputError(
                 f"{self.name} is not a rayflow model: no valid {DESCRIPTION_FILE}."
             ) from None
-        if version != FORMAT_VERSION or not known:
+        if not known or self.variant not in get_args(Variant):
             raise InputError(f"{self.name} was saved by a newer rayflow. Upgrade to use it.")
+
+    @classmethod
+    def read(cls, name: str, option: str = "--model") -> "Model":
+        """`default`, or a folder."""
+        shipped = name in ("default", "compact")
+        folder = Location(DEFAULT_FOLDER if shipped else name)
+        if not folder.is_folder():
+            cause = "there is no such model folder"
+            if name == "paper":
+                cause = "that preset ships without weights. Train it, and give the run's folder"
+            raise InputError(f"{option} {folder}: {cause}.")
+        files = {file: (folder / file).read() for file in FILES if (folder / file).exists()}
+        return cls("default" if shipped else str(folder), files)
+
+    @classmethod
+    def empty(cls, preset_name: str, variant: Variant) -> "Model":
+        description = {"version": FORMAT_VERSION, "preset": preset_name, "variant": variant}
+        return cls("new", {DESCRIPTION_FILE: f"{json.dumps(description)}\n".encode()})
+
+    def with_part(self, part: str, net: "nn.Module") -> "Model":
+        """The same model with one network replaced, in half precision."""
+        import safetensors.torch
+
+        weights = {
+            name: (value.half() if value.is_floating_point() and value.ndim > 1 else value)
+            .cpu()
+            .contiguous()
+            for name, value in net.state_dict().items()
+        }
+        stored = safetensors.torch.save(weights)
+        return replace(self, files={**self.files, f"{part}.safetensors": stored})
+
+    def write(self, folder: Location) -> None:
+        for file in FILES:  # the description last, since it is what makes a folder a model
+            if file in self.files:
+                (folder / file).write(self.files[file])
+
+    @property
+    def _description(self) -> dict[str, Any]:
+        return dict(json.loads(self.files[DESCRIPTION_FILE]))
 
     @property
     def preset_name(self) -> str:
-        return str(json.loads(self.files[DESCRIPTION_FILE])["preset"])
+        return str(self._description["preset"])
+
+    @property
+    def preset(self) -> Preset:
+        return PRESETS[self.preset_name]
+
+    @property
+    def variant(self) -> Variant:
+        return self._description.get("variant", "full")
 
     def hash_of(self, part: str) -> str:
         return hashlib.sha256(self._weights(part)).hexdigest()
 
-    def satellite(self) -> SatelliteNet:
-        return self._loaded("satellite", SatelliteNet(PRESETS[self.preset_name]))
+    def check(self, *parts: str) -> None:
+        """Damaged weights should fail at once, and not in an actor. The shipped ones are tested."""
+        for part in parts if self.name != "default" else ():
+            getattr(self, part)()
 
-    def street(self) -> StreetNet:
-        return self._loaded("street", StreetNet(PRESETS[self.preset_name]))
+    def satellite(self) -> "SatelliteNet":
+        from rayflow.models.satellite import SatelliteNet
 
-    def segmenter(self) -> Segmenter:
+        return self._loaded("satellite", SatelliteNet(self.preset))
+
+    def street(self) -> "StreetNet":
+        from rayflow.models.street import StreetNet
+
+        return self._loaded("street", StreetNet(self.preset, self.variant))
+
+    def segmenter(self) -> "Segmenter":
+        from rayflow.models.segmenter import Segmenter
+
         return self._loaded("segmenter", Segmenter())
 
     def _weights(self, part: str) -> bytes:
@@ -66,25 +126,19 @@ class Model:
         return self.files[f"{part}.safetensors"]
 
     def _loaded(self, part: str, net: _Net) -> _Net:
+        import safetensors.torch
+        import torch
+
         try:
-            net.load_state_dict(safetensors.torch.load(self._weights(part)))
-        except (SafetensorError, RuntimeError):
+            weights = safetensors.torch.load(self._weights(part))
+            if part == "street" and self._description["version"] == 1:
+                # Version 1 had two more inputs, for what the draft now shows by itself.
+                for name in ("refiner.down.0.weight", "generator.down.0.weight"):
+                    weights[name] = weights[name][:, :-2]
+            net.load_state_dict(weights)
+        except (safetensors.SafetensorError, RuntimeError, KeyError):
             raise InputError(
                 f"{self.name}/{part}.safetensors is damaged, "
                 f"or not of the {self.preset_name} preset."
             ) from None
-        return net.eval().requires_grad_(False).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-
-
-def save_part(folder: Path, preset_name: str, part: str, net: nn.Module) -> None:
-    """Stores one network in half precision."""
-    folder.mkdir(parents=True, exist_ok=True)
-    weights = {
-        name: (value.half() if value.is_floating_point() and value.ndim > 1 else value)
-        .cpu()
-        .contiguous()
-        for name, value in net.state_dict().items()
-    }
-    (folder / f"{part}.safetensors").write_bytes(safetensors.torch.save(weights))
-    description = {"version": FORMAT_VERSION, "preset": preset_name}
-    (folder / DESCRIPTION_FILE).write_text(json.dumps(description) + "\n")
+        return net.eval().requires_grad_(False).to(memory_format=torch.channels_last)

@@ -1,8 +1,12 @@
-"""Network sizes. The compact preset ships with weights; `paper` has Lu et al.'s sizes."""
+"""Network sizes. `light` ships with weights, `compact` is larger, and `paper` is Lu et al.'s."""
 
 from dataclasses import dataclass
+from typing import Literal
 
-from rayflow.models.unet import Upsampling
+Upsampling = Literal["transposed", "resize"]
+PresetName = Literal["light", "compact", "paper"]
+# The full model, two of Lu et al.'s ablations, and their two baselines.
+Variant = Literal["full", "no_depth", "no_geo_transformation", "pix2pix", "fork"]
 
 
 @dataclass(frozen=True)
@@ -12,6 +16,9 @@ class Preset:
     refiner_downscale: int
     generator_widths: tuple[int, ...]
     upsampling: Upsampling
+    # A small generator only finishes the draft. A larger one is told each pixel's class, and
+    # paints the sky by itself.
+    finishes_draft: bool
     latent: int
     encoder_widths: tuple[int, ...]
     encoder_rows: int  # encoders see their picture scaled to this height
@@ -23,12 +30,25 @@ def _pix2pix(width: int) -> tuple[int, ...]:
 
 
 PRESETS = {
+    "light": Preset(
+        satellite_widths=None,
+        refiner_widths=(12, 16),
+        refiner_downscale=4,
+        generator_widths=(16, 24, 32),
+        upsampling="resize",
+        finishes_draft=True,
+        latent=8,
+        encoder_widths=(16, 32, 48),
+        encoder_rows=32,
+        discriminator_widths=(16, 32, 64),
+    ),
     "compact": Preset(
         satellite_widths=None,
         refiner_widths=(16, 24, 32),
         refiner_downscale=2,
         generator_widths=(24, 48, 80, 128),
         upsampling="resize",
+        finishes_draft=False,
         latent=8,
         encoder_widths=(16, 32, 48),
         encoder_rows=32,
@@ -40,6 +60,7 @@ PRESETS = {
         refiner_downscale=1,
         generator_widths=_pix2pix(96),
         upsampling="transposed",
+        finishes_draft=False,
         latent=32,
         encoder_widths=(64, 128, 192, 256, 256),
         encoder_rows=256,

@@ -1,9 +1,14 @@
 """A dense predictor on ResNet-18's first three stages, which start from ImageNet weights."""
 
+from itertools import pairwise
+from typing import TypeVar
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.utils import fuse_conv_bn_eval
 
+_Net = TypeVar("_Net", bound=nn.Module)
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
 
@@ -30,7 +35,7 @@ class _Residual(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         y = self.bn2(self.conv2(self.bn1(self.conv1(x)).relu_()))
-        return (y + self.downsample(x)).relu_()
+        return y.add_(self.downsample(x)).relu_()
 
 
 class ResNetTrunk(nn.Module):
@@ -89,6 +94,16 @@ class ResNetUNet(nn.Module):
         """(B, 3, H, W) in [0, 1] to (B, outputs, H, W)."""
         *skips, x = self.trunk(rgb.contiguous(memory_format=torch.channels_last))
         for level in reversed(range(len(skips))):
-            x = _doubled(self.reduce[level](x)) + self.lateral[level](skips[level])
+            x = _doubled(self.reduce[level](x)).add_(self.lateral[level](skips[level]))
             x = self.merge[level](x)
         return _doubled(self.head(x))
+
+
+def folded(net: _Net) -> _Net:
+    """For inference: each batch normalization goes into the convolution before it."""
+    for module in list(net.modules()):
+        for (conv_name, conv), (norm_name, norm) in pairwise(list(module.named_children())):
+            if isinstance(conv, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
+                setattr(module, conv_name, fuse_conv_bn_eval(conv, norm))
+                setattr(module, norm_name, nn.Identity())
+    return net.to(memory_format=torch.channels_last)

@@ -8,7 +8,6 @@ from rayflow.models.presets import Preset
 from rayflow.models.resnet import ResNetUNet
 from rayflow.models.unet import UNet
 
-NO_DATA_GREY = 114  # what the network sees where there is no imagery
 _TYPICAL_HEIGHT_M = 10.0
 
 

@@ -1,44 +1,60 @@
 """The street stage: from a geo-transformed panorama to a picture."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from rayflow.classes import PANORAMA_CLASSES, SKY
-from rayflow.geometry.camera import elevations_rad
+from rayflow.classes import BUILDING, PANORAMA_CLASSES, SKY
 from rayflow.models.encoder import Encoder
-from rayflow.models.presets import Preset
+from rayflow.models.presets import Preset, Variant
 from rayflow.models.unet import UNet
 
-CONDITION_CHANNELS = PANORAMA_CLASSES + 7
-CLASS_SHARES = slice(0, PANORAMA_CLASSES)
-COLOUR = slice(PANORAMA_CLASSES, PANORAMA_CLASSES + 3)
+CONDITION_CHANNELS = PANORAMA_CLASSES + 5
 
 
-def conditions(
-    classes: Tensor, colour: Tensor, range_m: Tensor, layout: Tensor, grain: Tensor
-) -> Tensor:
-    """Stacks what the street networks are told about each pixel, as (B, 13, H, W).
+class Conditions(NamedTuple):
+    """What the street networks are told about each pixel. Fields are (B, H, W) unless noted."""
 
-    `colour` is (B, 3, H, W) in [0, 1] and the rest are (B, H, W). `range_m` is the horizontal
-    distance. `layout` is 1 on a facade's openings and -1 on its trim. `grain`, about -1 to 1, says
-    where a surface is darker or lighter than its surroundings.
-    """
-    shares = colour.new_zeros(len(classes), PANORAMA_CLASSES, *classes.shape[1:])
-    solid = 1 - shares.scatter_(1, classes[:, None].long(), 1)[:, SKY]
-    elevation = elevations_rad(classes.shape[1], classes.device)[:, None].expand_as(range_m)
-    planes = (10 * solid / (range_m + 10), elevation, layout, grain)
-    colour = (colour * 2).sub_(1).mul_(solid[:, None])
-    return torch.cat([shares, colour, *(plane[:, None] for plane in planes)], dim=1)
+    classes: Tensor
+    draft: Tensor  # (B, 3, H, W) in [0, 1]
+    nearness: Tensor  # 1 at the camera, 0 at infinity
+    elevation_rad: Tensor
+    sky_share: Tensor | None = None  # adds nothing but a gradient to the skyline
+
+    def every(self, step: int) -> "Conditions":
+        pixels = (..., *(slice(step // 2, None, step),) * 2)
+        return Conditions(*(field[pixels] for field in self if field is not None))
+
+    @property
+    def shares(self) -> Tensor:
+        """(B, 6, H, W)."""
+        shares = class_shares(self.classes)
+        if self.sky_share is not None:
+            nudge = self.sky_share - self.sky_share.detach()
+            shares[:, SKY] += nudge
+            shares[:, BUILDING] -= nudge
+        return shares
+
+
+def class_shares(classes: Tensor) -> Tensor:
+    """Class numbers (B, H, W) as (B, 6, H, W). A number past the sky's has no share."""
+    numbers = torch.arange(PANORAMA_CLASSES, dtype=classes.dtype, device=classes.device)
+    return (classes.contiguous()[:, None] == numbers[:, None, None]).float()
+
+
+def nearness_of(range_m: Tensor) -> Tensor:
+    """From horizontal distances, which are 0 in the sky."""
+    return range_m.detach().sign() * 10 / (range_m + 10)
 
 
 class StreetNet(nn.Module):
     """Refinement network, BicycleGAN generator and encoder, and the satellite texture encoder."""
 
-    def __init__(self, preset: Preset) -> None:
+    def __init__(self, preset: Preset, variant: Variant = "full") -> None:
         super().__init__()
-        self.latent = preset.latent
-        self.refiner_downscale = preset.refiner_downscale
+        self.preset, self.variant = preset, variant
         self.refiner = UNet(
             CONDITION_CHANNELS,
             (PANORAMA_CLASSES,),
@@ -47,33 +63,66 @@ class StreetNet(nn.Module):
             wrap=True,
         )
         self.generator = UNet(
-            CONDITION_CHANNELS,
-            (3,),
+            4 if preset.finishes_draft else CONDITION_CHANNELS,
+            (3, PANORAMA_CLASSES) if variant == "fork" else (3,),
             preset.generator_widths,
             preset.upsampling,
             wrap=True,
             latent=preset.latent,
+            side=(PANORAMA_CLASSES + 1) * preset.finishes_draft,
+            branch_levels=2 if variant == "fork" else 1,
         )
         self.photo_encoder = Encoder(preset.encoder_widths, preset.encoder_rows, preset.latent)
         self.texture_encoder = Encoder(preset.encoder_widths, preset.encoder_rows, preset.latent)
 
-    def refine(self, given: Tensor) -> Tensor:
-        """Conditions to refined class shares (B, 6, H, W), which sum to 1."""
-        small = F.interpolate(given, scale_factor=1 / self.refiner_downscale, mode="bilinear")
-        shares = small[:, CLASS_SHARES]
-        # Only the change is scaled up, so that the geometry's own edges stay sharp.
-        change = (self.refiner(small) + 5 * shares).softmax(dim=1) - shares
-        change = F.interpolate(change, given.shape[2:], mode="bilinear")
-        return change.add_(given[:, CLASS_SHARES])
+    @property
+    def is_baseline(self) -> bool:
+        """A baseline is the generator alone, and sees only the aerial picture."""
+        return self.variant in ("pix2pix", "fork")
 
-    def paint(self, given: Tensor, shares: Tensor, latent: Tensor) -> Tensor:
-        """Conditions, class shares and a latent (B, latent) to (B, 3, H, W), about 0 to 1."""
-        shares = (shares * 4).sub_(1.5).clamp_(0, 1)
-        given = torch.cat([shares, given[:, PANORAMA_CLASSES:]], dim=1)
-        picture = self.generator(given, latent).addcmul_(given[:, COLOUR], 1 - shares[:, SKY, None])
-        return picture.add_(1).mul_(0.5)
+    @property
+    def sees_geometry(self) -> bool:
+        return self.variant in ("full", "no_depth")
 
-    def forward(self, given: Tensor, aerial: Tensor, latent_shift: Tensor) -> Tensor:
-        """Conditions and the aerial patch (B, 3, h, w) around each camera, to a picture."""
-        latent = self.texture_encoder(aerial)[0] + latent_shift
-        return self.paint(given, self.refine(given), latent)
+    def _nearness(self, given: Conditions) -> Tensor:
+        return (given.nearness * 0 if self.variant == "no_depth" else given.nearness)[:, None]
+
+    def _stacked(self, given: Conditions, shares: Tensor) -> Tensor:
+        colour = (given.draft * 2 - 1) * (1 - shares[:, SKY, None])
+        return torch.cat([shares, colour, self._nearness(given), given.elevation_rad[:, None]], 1)
+
+    def refine(self, given: Conditions) -> Tensor:
+        """Refined class shares (B, 6, h, w), smaller by the preset's `refiner_downscale`."""
+        small = given.every(self.preset.refiner_downscale)
+        shares = small.shares
+        if self.is_baseline:
+            return shares
+        logits = self.refiner(self._stacked(small, shares)).float().contiguous()
+        return logits.add_(shares, alpha=5 * self.sees_geometry).softmax(dim=1)
+
+    def paint(self, given: Conditions, shares: Tensor, latent: Tensor) -> Tensor:
+        """A picture (B, 3, H, W), about 0 to 1. The fork appends six class logits."""
+        small = given.every(self.preset.refiner_downscale)
+        if self.preset.finishes_draft:
+            base = given.draft
+            side = torch.cat([shares, small.elevation_rad[:, None]], dim=1)
+            inputs = torch.cat([base, self._nearness(given)], dim=1).sub_(0.5).mul_(4)
+            painted = self.generator(inputs, latent, side).float()
+        else:
+            # Only the change is scaled up, so that the geometry's own edges stay sharp.
+            change = F.interpolate(shares - small.shares, given.classes.shape[1:], mode="bilinear")
+            inputs = self._stacked(given, ((change + given.shares) * 4 - 1.5).clamp(0, 1))
+            base = inputs[:, PANORAMA_CLASSES : PANORAMA_CLASSES + 3] * 0.5 + 0.5
+            painted = self.generator(inputs, latent).float()
+        # Without the geo-transformation, the draft does not lie where the picture does.
+        picture = torch.add(
+            base if self.sees_geometry else base * 0 + 0.5, painted[:, :3], alpha=0.5
+        )
+        return torch.cat([picture, painted[:, 3:]], dim=1) if self.variant == "fork" else picture
+
+    def latent_of(self, aerial: Tensor) -> Tensor:
+        """(B, latent) for the aerial patch (B, 3, h, w) around each camera."""
+        return self.texture_encoder(aerial)[0].float() * (not self.is_baseline)
+
+    def forward(self, given: Conditions, latent: Tensor) -> Tensor:
+        return self.paint(given, self.refine(given), latent)[:, :3]

@@ -1,17 +1,18 @@
 """The U-Net behind the street stage in both presets, and behind the paper's satellite stage."""
 
 from collections.abc import Sequence
-from typing import Literal
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-Upsampling = Literal["transposed", "resize"]
+from rayflow.models.presets import Upsampling
 
 
 def _wrapped(x: Tensor) -> Tensor:
-    return torch.cat([x[..., -1:], x, x[..., :1]], dim=-1)
+    # Joined in the order that the data lies in memory, which is many times as fast on a CPU.
+    x = x.permute(0, 2, 3, 1).contiguous()
+    return torch.cat([x[:, :, -1:], x, x[:, :, :1]], dim=2).permute(0, 3, 1, 2)
 
 
 class _Conv(nn.Conv2d):
@@ -67,7 +68,7 @@ class UNet(nn.Module):
     """Each level halves the size. There is no normalization, so no pixel depends on its batch.
 
     `outputs` lists the channels of each branch; branches split for the last `branch_levels`
-    levels. A latent vector joins every encoder level.
+    levels. A latent vector joins every encoder level, and `side` channels join the second.
     """
 
     def __init__(
@@ -79,6 +80,7 @@ class UNet(nn.Module):
         *,
         wrap: bool,
         latent: int = 0,
+        side: int = 0,
         branch_levels: int = 1,
     ) -> None:
         super().__init__()
@@ -90,6 +92,7 @@ class UNet(nn.Module):
         )
         # Appending a constant vector to a convolution's input only shifts its bias.
         self.styles = nn.ModuleList(nn.Linear(latent, w, bias=False) for w in widths if latent)
+        self.side = nn.Conv2d(side, widths[1], 1, bias=False) if side else None
         transposed = upsampling == "transposed"
         level, head = (_TransposedUp, _TransposedUp) if transposed else (_ResizeUp, _ShuffleHead)
         decoded = [w * (2 if transposed else 1) for w in widths[:-1]] + [widths[-1]]
@@ -112,13 +115,17 @@ class UNet(nn.Module):
             for parameter in (*self.heads.parameters(), *self.styles.parameters()):
                 parameter.mul_(0.1)
 
-    def forward(self, x: Tensor, latent: Tensor | None = None) -> Tensor:
-        """(B, inputs, H, W) and (B, latent) to (B, sum(outputs), H, W)."""
+    def forward(
+        self, x: Tensor, latent: Tensor | None = None, side: Tensor | None = None
+    ) -> Tensor:
+        """(B, inputs, H, W), (B, latent) and (B, side, H / 4, W / 4) to (B, sum(outputs), H, W)."""
         skips = []
         for level, down in enumerate(self.down):
             x = down(x)
             if latent is not None:
                 x = x.add_(self.styles[level](latent)[:, :, None, None])
+            if self.side and level == 1:
+                x = x.add_(self.side(side))
             x = F.leaky_relu_(x, 0.2)
             skips.append(x)
         skips.pop()

@@ -4,6 +4,7 @@ import logging
 import os
 import secrets
 import site
+import sys
 import tempfile
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
@@ -16,11 +17,12 @@ from rayflow.errors import InputError
 
 # Results go to the store, so Ray's own memory carries only the model and small messages.
 _OBJECT_STORE_BYTES = 1 << 30
+_PRIVATE = "RAYFLOW_PRIVATE_RAY"
 _LONGEST_TEMP_PATH = 28  # Ray's sockets live under it, and their paths are limited to 107 bytes
 
 
 @contextmanager
-def _environment(values: Mapping[str, str]) -> Iterator[None]:
+def environment(values: Mapping[str, str]) -> Iterator[None]:
     before = {name: os.environ.get(name) for name in values}
     os.environ.update(values)
     try:
@@ -51,7 +53,7 @@ def ray_session(address: str | None) -> Iterator[None]:
     """Ray for the length of the block. A Ray that the caller already started is left running."""
     address = address or os.environ.get("RAY_ADDRESS")
     with ExitStack() as stack:
-        stack.enter_context(_environment({"RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}))
+        stack.enter_context(environment({"RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}))
         import ray
 
         if not ray.is_initialized():
@@ -63,9 +65,16 @@ def ray_session(address: str | None) -> Iterator[None]:
         yield
 
 
+def is_private() -> bool:
+    """Whether this process started its Ray, which then has one machine and no other job."""
+    return _PRIVATE in os.environ
+
+
 def _connect(address: str) -> None:
     import ray
 
+    if address.startswith(("http://", "https://")):
+        raise InputError(f"{address} is a dashboard. Send jobs there with `rayflow submit`.")
     try:
         ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
     except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
@@ -99,13 +108,18 @@ def _start_private(stack: ExitStack) -> None:
         "RAY_USAGE_STATS_ENABLED": "0",
         "RAY_BACKEND_LOG_LEVEL": "fatal",  # Ray Data sets off an alarming but harmless message
         "RAY_worker_niceness": "0",  # by default any other busy program starves the workers
+        # Workers that start ahead of time lack the job's environment, and would never be used.
+        "RAY_enable_worker_prestart": "0",
+        "RAY_prestart_worker_first_driver": "0",
+        "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+        _PRIVATE: "1",
         "PYTHONUSERBASE": site.getuserbase(),
     }
-    stack.enter_context(_environment(settings))
+    stack.enter_context(environment(settings))
     reread_authentication()
     stack.callback(_stop_private, others=set(psutil.Process().children()))
     real_home = os.path.expanduser("~")  # workers need it for credentials and caches
-    with _environment({"HOME": home}), _without_stderr():
+    with environment({"HOME": home}), _without_stderr():
         ray.init(
             "local",
             include_dashboard=False,

@@ -1,7 +1,7 @@
 """The fused worker: satellite stage, geo-transformation and street stage on one device."""
 
-from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import dataclass
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 import numpy as np
 import torch
@@ -10,104 +10,106 @@ from rayflow.classes import BUILDING, NO_DATA
 from rayflow.geometry.window import Window
 from rayflow.io import panoramas
 from rayflow.io.city import City
-from rayflow.io.output import part
+from rayflow.io.output import Claimed, part
 from rayflow.io.points import Points
-from rayflow.io.store import Location
 from rayflow.models.model import Model
-from rayflow.pipelines.planning import CELL, Task, automatic_points
-from rayflow.pipelines.surfaces import Claims, Surfaces
+from rayflow.pipelines.claims import Claims
+from rayflow.pipelines.planning import CELL, Task, automatic_points, by_cell, most_in_file
+from rayflow.pipelines.surfaces import Surfaces
 from rayflow.settings import GenerateSettings
-from rayflow.surface.compose import Surface
 from rayflow.surface.viewpoints import along_found_roads
-from rayflow.synthesis import scene
+from rayflow.synthesis.panorama import Panorama
 from rayflow.synthesis.renderer import Renderer
+from rayflow.synthesis.scene import REACH, Scene, window_around
 from rayflow.timing import Stopwatch
 
-BATCH_SIZES = {"cpu": 1, "cuda": 32}  # on a CPU, a larger batch only outgrows the cache
-_GPU_ENCODERS = 8
-
-
-@dataclass(frozen=True)
-class Report:
-    panoramas: int
-    tiles: int
-    seconds: dict[str, float]
+_GPU_ENCODERS = 12
+_Pictures = list[dict[str, Any] | None]
 
 
 class Generator:
-    """Turns each task into one file of the panorama dataset."""
+    """Turns each task into files of the panorama dataset. The one named after it comes last."""
 
     def __init__(
         self,
         city: City,
         model: Model,
         settings: GenerateSettings,
-        out: Location,
+        out: Claimed,
         claims: Claims,
-        device: torch.device,
+        device: str,
     ) -> None:
-        self.grid, self.settings, self.out, self.device = city.grid, settings, out, device
-        self.watch = Stopwatch()
+        out.check()
+        self.grid, self.settings, self.out = city.grid, settings, out
+        self.device, self.watch, self.rendered = torch.device(device), Stopwatch(), 0
         self.surfaces = Surfaces(
-            city, model, device, self.watch, settings.tile_size, out / "surface", claims
+            city, model, self.device, self.watch, out.record["tile_size"], out / "surface", claims
         )
-        self.renderer = Renderer(model.street(), settings.seed, device, self.watch)
-        self.batch_size = settings.batch_size or BATCH_SIZES[device.type]
+        rows = settings.size // 2
+        self.renderer = Renderer(
+            model.street(),
+            settings.seed,
+            self.device,
+            self.watch,
+            rows,
+            settings.batch_size,
+            settings.full_precision,
+        )
         # With one core, a second thread would only evict the networks from its cache.
-        threads = torch.get_num_threads() if device.type == "cpu" else _GPU_ENCODERS
-        self.encoders = ThreadPoolExecutor(threads) if threads > 1 else None
+        threads = torch.get_num_threads() if device == "cpu" else _GPU_ENCODERS
+        self.map = ThreadPoolExecutor(threads).map if threads > 1 else map
 
-    def __call__(self, task: Task) -> Report:
-        tiles_before = self.surfaces.tiles_computed
-        points, pictures = self._pictures(task)
+    def __call__(self, task: Task) -> dict[str, float]:
+        tiles, rendered = self.surfaces.tiles_computed, self.rendered
+        if task.cell:
+            self._along_found_roads(task.name, Window.of_tile(task.cell, CELL))
+        elif task.points is not None:
+            self._at_points(task.name, task.points, task.automatic, task.refused)
+        return self.watch.take() | {
+            "panoramas": self.rendered - rendered,
+            "tiles": self.surfaces.tiles_computed - tiles,
+        }
+
+    def _along_found_roads(self, name: str, cell: Window) -> None:
+        surface = self.surfaces.surface(cell.grown(REACH))
+        with self.watch("viewpoints"):
+            places = along_found_roads(surface, cell, self.settings.spacing)
+            under = surface.class_at(*places.T)
+            places = places[(under != NO_DATA) & (under != BUILDING)]
+        with self.watch("surface"):
+            scene = Scene.of(surface, self.settings.seed, self.device) if len(places) else None
+        files = max(-(-len(places) // most_in_file(self.settings.size)), 1)
+        names = [*(f"{name}_{number}" for number in range(files - 1)), name]
+        for file, some in zip(names, np.array_split(places, files), strict=True):
+            if file == name or not part(self.out / "panoramas", file).exists():
+                points = automatic_points(self.grid, some)
+                self._write(file, points, self._pictures(scene, some, points) if scene else [])
+
+    def _at_points(self, name: str, points: Points, automatic: bool, refused: bool) -> None:
+        places = self.grid.places(points.lon, points.lat)
+        pictures: _Pictures = [None] * len(points)
+        for members in () if refused else by_cell(places):
+            surface = self.surfaces.surface(window_around(places[members]))
+            under = surface.class_at(*places[members].T)
+            shown = members[(under != NO_DATA) & ~(automatic & (under == BUILDING))]
+            if len(shown):
+                with self.watch("surface"):
+                    scene = Scene.of(surface, self.settings.seed, self.device)
+                rendered = self._pictures(scene, places[shown], points[shown])
+                for number, picture in zip(shown, rendered, strict=True):
+                    pictures[number] = picture
+        kept = np.flatnonzero([bool(picture) or not automatic for picture in pictures])
+        self._write(name, points[kept], [pictures[number] for number in kept])
+
+    def _pictures(self, scene: Scene, places: np.ndarray, points: Points) -> _Pictures:
+        self.rendered += len(places)
+        heading_rad = np.radians(points.heading_deg) + self.grid.north_rad(places)
+        views = self.renderer.render(scene, places, heading_rad, self.settings.camera_height)
+        with self.watch("encoding"):  # the renderer's stages pause it
+            return list(self.map(Panorama.columns, views))
+
+    def _write(self, name: str, points: Points, pictures: _Pictures) -> None:
         with self.watch("writing"):
             table = panoramas.as_table(points, pictures)
-            part(self.out / "panoramas", task.name).write_table(table, compression="none")
-        count = len(pictures) - pictures.count(None)
-        return Report(count, self.surfaces.tiles_computed - tiles_before, self.watch.take())
-
-    def _pictures(self, task: Task) -> tuple[Points, list[panoramas.Encoded | None]]:
-        points = task.points
-        if points is None:
-            assert task.cell is not None
-            cell = Window.of_tile(task.cell, CELL)
-            surface = self.surfaces.surface(cell.grown(scene.REACH))
-            with self.watch("viewpoints"):
-                places = along_found_roads(surface, cell, self.settings.spacing)
-                points = automatic_points(self.grid, places)
-        elif task.cell is None:
-            return points, [None] * len(points)
-        else:
-            places = self.grid.places(points.lon, points.lat)
-            surface = self.surfaces.surface(scene.window_around(places))
-        under = surface.class_at(*places.T)
-        if task.automatic:
-            usable = (under != NO_DATA) & (under != BUILDING)
-            points, places, under = points[usable], places[usable], under[usable]
-        shown = under != NO_DATA
-        rendered = iter(self._rendered(surface, places[shown], points.heading_deg[shown]))
-        return points, [next(rendered) if has_imagery else None for has_imagery in shown]
-
-    def _rendered(
-        self, surface: Surface, places: np.ndarray, heading_deg: np.ndarray
-    ) -> list[panoramas.Encoded]:
-        if not len(places):
-            return []
-        with self.watch("surface"):
-            seen = scene.Scene.of(surface, self.settings.seed, self.device)
-        heading_rad = np.radians(heading_deg) + self.grid.north_rad(places)
-        results: list[panoramas.Encoded | Future[panoramas.Encoded]] = []
-        for start in range(0, len(places), self.batch_size):
-            batch = slice(start, start + self.batch_size)
-            for panorama in self.renderer.render(
-                seen, places[batch], heading_rad[batch], self.settings.camera_height
-            ):
-                with self.watch("encoding"):
-                    encoders = self.encoders
-                    results.append(
-                        encoders.submit(panoramas.encoded, panorama)
-                        if encoders
-                        else panoramas.encoded(panorama)
-                    )
-        with self.watch("encoding"):
-            return [result.result() if isinstance(result, Future) else result for result in results]
+            group = panoramas.ROWS_IN_GROUP if any(pictures) else None
+            part(self.out / "panoramas", name).write_table(table, "none", group)

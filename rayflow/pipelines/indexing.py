@@ -4,19 +4,21 @@ from contextlib import suppress
 
 import torch
 
+from rayflow.errors import AccessError
 from rayflow.geometry.window import Window
 from rayflow.io import index
 from rayflow.io.city import City
 from rayflow.io.index import IndexFolder
 from rayflow.io.output import DERIVED
-from rayflow.io.store import Location
 from rayflow.io.tiles import Tile
 from rayflow.localization import relief
 from rayflow.localization.landmarks import map_landmarks
 from rayflow.localization.signatures import signatures_of
 from rayflow.models.model import Model
+from rayflow.pipelines.claims import Claims
 from rayflow.pipelines.planning import CELL
-from rayflow.pipelines.surfaces import Claims, Surfaces
+from rayflow.pipelines.surfaces import Surfaces
+from rayflow.store import Location
 from rayflow.timing import Stopwatch
 
 LANDMARK_MARGIN = 128  # a cell's graph reaches this far into its neighbours
@@ -26,7 +28,7 @@ def index_folder(city: City, model: Model, out: Location) -> IndexFolder:
     """With the city if it is ingested and can be written to, and otherwise with the run."""
     if city.folder:
         folder = city.folder / DERIVED / f"index-{model.hash_of('satellite')[:16]}-v{index.VERSION}"
-        with suppress(OSError):
+        with suppress(OSError, AccessError):
             (folder / ".writable").write(b"")
             return IndexFolder(folder)
     return IndexFolder(out / "index")
@@ -41,19 +43,18 @@ class Indexer:
         tile_size: int,
         surface_folder: Location | None,
         claims: Claims,
-        device: torch.device,
+        device: str,
     ) -> None:
         self.index = index
         self.surfaces = Surfaces(
-            city, model, device, Stopwatch(), tile_size, surface_folder, claims
+            city, model, torch.device(device), Stopwatch(), tile_size, surface_folder, claims
         )
 
-    def __call__(self, tile: Tile) -> int:
-        """Indexes one cell, and returns how many tiles the satellite stage ran on for it."""
+    def __call__(self, tile: Tile) -> dict[str, float]:
         before, cell = self.surfaces.tiles_computed, Window.of_tile(tile, CELL)
         surface = self.surfaces.surface(cell.grown(relief.REACH))
         near = cell.grown(LANDMARK_MARGIN)
         landmarks = map_landmarks(surface.classes[near.within(surface.window)], near.top, near.left)
         seen = relief.Relief.of(surface)
         self.index.write(tile, seen, signatures_of(seen, cell), landmarks)
-        return self.surfaces.tiles_computed - before
+        return {"tiles": self.surfaces.tiles_computed - before}

@@ -8,11 +8,10 @@ from typing import Any
 from rayflow.geometry.window import Window
 from rayflow.io import output
 from rayflow.io.city import City, RawCity, locations_of, write_road_lines
-from rayflow.io.store import Location, PathLike
-from rayflow.io.tiles import Tile, stored_tiles, write_tile
+from rayflow.io.tiles import Tile, tile_name, write_tile
 from rayflow.pipelines.cluster import ray_session
-from rayflow.pipelines.progress import progress_bar
-from rayflow.settings import IngestSettings
+from rayflow.settings import TILE_SIZE, IngestSettings
+from rayflow.store import Location, PathLike
 
 
 @dataclass(frozen=True)
@@ -21,9 +20,10 @@ class _TileWriter:
     folder: Location
     size: int
 
-    def __call__(self, tile: Tile) -> None:
+    def __call__(self, tile: Tile) -> dict[str, float]:
         window = Window.of_tile(tile, self.size).overlap(self.city.bounds)
         write_tile(self.folder, tile, (window, self.city.read(window)))
+        return {}
 
 
 def ingest(
@@ -35,26 +35,23 @@ def ingest(
     """
     began = time.time()
     settings = IngestSettings.of(options)
-    source, folder = RawCity(locations_of(imagery), settings), Location(city)
-    layout = source.layout(settings.tile_size)
-    with output.claimed(
-        folder, "city", {"inputs": source.inputs}, layout, settings.overwrite
-    ) as record:
-        tiles = source.tiles(record["tile_size"])
-        missing = sorted(set(tiles) - set(stored_tiles(folder / "tiles")))
-        if manifest := output.manifest_if_done(folder, "city", bool(missing)):
+    source = RawCity(locations_of(imagery), settings)
+    job, layout = {"inputs": source.inputs}, source.layout(settings.tile_size or TILE_SIZE)
+    with output.claimed(Location(city), "city", job, layout, settings.overwrite) as folder:
+        size = folder.record["tile_size"]
+        tiles = {tile_name(tile): tile for tile in source.tiles(size)}
+        missing = output.missing_parts(folder / "tiles", tiles)
+        if manifest := output.manifest_if_done(folder, bool(missing)):
             return manifest
+        timings = {}
         if missing:
-            writer = _TileWriter(source, folder / "tiles", record["tile_size"])
-            bar = progress_bar("Ingesting", len(tiles), len(tiles) - len(missing), settings.quiet)
-            with bar as advance, ray_session(settings.address):
-                from rayflow.pipelines.pool import Pool, run_tasks
+            writer = _TileWriter(source, folder / "tiles", size)
+            with ray_session(settings.address):
+                from rayflow.pipelines.pool import run_tasks
 
-                pool = Pool.sized(len(missing), settings.actors, use_gpus=False)
-                for _ in run_tasks(pool, lambda _device: writer, missing):
-                    advance("")
+                done = len(tiles) - len(missing)
+                totals = run_tasks("Ingesting", lambda _: writer, missing, settings, done=done)
+            timings = totals.timings(began)
         if (lines := source.road_lines()) is not None:
             write_road_lines(folder, lines)
-        return output.write_manifest(
-            folder, record, {"tiles": len(tiles)}, {"total_s": round(time.time() - began, 2)}
-        )
+        return output.write_manifest(folder, {"tiles": len(tiles)}, timings, began)

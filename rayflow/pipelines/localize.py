@@ -2,27 +2,21 @@
 
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
-import pyarrow as pa
-import torch
-
-from rayflow.io import locations, output
+from rayflow.io import locations, output, overview
 from rayflow.io.city import City
-from rayflow.io.index import IndexFolder
 from rayflow.io.queries import Query
-from rayflow.io.store import Location, PathLike
-from rayflow.io.tiles import stored_tiles
+from rayflow.io.tiles import tile_name
 from rayflow.pipelines.cluster import ray_session
-from rayflow.pipelines.indexing import Indexer, index_folder
-from rayflow.pipelines.locator import Locator
-from rayflow.pipelines.progress import progress_bar
+from rayflow.pipelines.deferred import deferred
+from rayflow.pipelines.planning import CELL
 from rayflow.pipelines.search_plan import SearchPlan, job_of, plan_search
-from rayflow.settings import LocalizeSettings
+from rayflow.settings import TILE_SIZE, LocalizeSettings
+from rayflow.store import Location, PathLike
 
-_Task = tuple[str, list[Query]]
 _MOST_IN_TASK = 16
 
 
@@ -34,103 +28,59 @@ def localize(
     `options` are those of `LocalizeSettings`. Returns the manifest.
     """
     began = time.time()
-    settings, folder = LocalizeSettings.of(options), Location(out)
+    settings = LocalizeSettings.of(options)
     city, queries, plan = plan_search(source, photos, settings)
-    job = job_of(city, photos, queries, plan)
-    with output.claimed(
-        folder, "locations", job, city.layout(settings.tile_size), settings.overwrite
-    ) as record:
-        size = max(min(len(queries) // 8, _MOST_IN_TASK), 1)
-        tasks = [
-            (f"{start:07d}", queries[start : start + size])
-            for start in range(0, len(queries), size)
-        ]
-        finished = set(output.finished_parts(folder / "locations"))
-        missing = [task for task in tasks if task[0] not in finished]
-        if manifest := output.manifest_if_done(folder, "locations", bool(missing)):
+    job, layout = job_of(city, photos, queries, plan), city.layout(settings.tile_size or TILE_SIZE)
+    size = max(min(len(queries) // 8, _MOST_IN_TASK), 1)
+    starts = range(0, len(queries), size)
+    tasks = {f"{at:07d}": (f"{at:07d}", queries[at : at + size]) for at in starts}
+    with output.claimed(Location(out), "locations", job, layout, settings.overwrite) as folder:
+        missing = output.missing_parts(folder / "locations", tasks)
+        if manifest := output.manifest_if_done(folder, bool(missing)):
             return manifest
-        timings: dict[str, Any] = {}
-        if missing:
-            index = index_folder(city, plan.model, folder)
-            with ray_session(settings.address):
-                timings |= _build_index(city, plan, index, folder, record["tile_size"], settings)
-                timings |= _answer(plan, index, folder, missing, len(tasks), settings)
-
-        parts = (output.part(folder / "locations", name) for name, _ in tasks)
-        rows = [row for part in parts for row in part.read_table(locations.CSV_COLUMNS).to_pylist()]
+        timings = _run(city, plan, settings, folder, missing, len(tasks), began) if missing else {}
+        parts = output.read_parts(folder / "locations", locations.CSV_COLUMNS, tasks)
+        rows = [row for table in parts.values() for row in table.to_pylist()]
         (folder / locations.CSV_FILE).write(locations.as_csv(rows))
-        counts = {"photos": len(rows), "ok": 0, "ambiguous": 0} | Counter(
-            row["status"] for row in rows
-        )
-        return output.write_manifest(
-            folder, record, counts, timings | {"total_s": round(time.time() - began, 2)}
-        )
+        counts = {"photos": len(rows), "ok": 0, "ambiguous": 0}
+        counts |= Counter(row["status"] for row in rows)
+        return output.write_manifest(folder, counts, timings, began)
 
 
-def _build_index(
+def _run(
     city: City,
     plan: SearchPlan,
-    index: IndexFolder,
-    out: Location,
-    tile_size: int,
     settings: LocalizeSettings,
-) -> dict[str, Any]:
-    from rayflow.pipelines.pool import Pool, SharedClaims, run_tasks
-
-    began, tiles = time.time(), 0
-    missing = sorted(set(plan.cells) - set(stored_tiles(index.folder)))
-    if missing:
-        pool = Pool.sized(len(missing), settings.actors, use_gpus=False)
-        make_indexer = partial(
-            Indexer, city, plan.model, index, tile_size, out / "surface", SharedClaims()
-        )
-        with progress_bar(
-            "Indexing", len(plan.cells), len(plan.cells) - len(missing), settings.quiet
-        ) as advance:
-            for outcome in run_tasks(pool, make_indexer, missing):
-                tiles += outcome.value
-                advance("")
-    return {
-        "cells_indexed": len(missing),
-        "tiles_computed": tiles,
-        "index_s": round(time.time() - began, 2),
-    }
-
-
-def _answer(
-    plan: SearchPlan,
-    index: IndexFolder,
-    out: Location,
-    tasks: list[_Task],
+    out: output.Claimed,
+    tasks: dict[str, tuple[str, list[Query]]],
     total: int,
-    settings: LocalizeSettings,
+    began: float,
 ) -> dict[str, Any]:
-    from rayflow.pipelines.pool import Pool, run_tasks
+    """Builds what the index lacks and does the tasks. Returns the timings for the manifest."""
+    with ray_session(settings.address):
+        import ray
 
-    # The arrays travel in Ray's object store, where the actors of a node read one copy.
-    signatures = index.signatures(plan.cells) if settings.method == "pose" else None
+        from rayflow.pipelines.indexing import Indexer, index_folder
+        from rayflow.pipelines.pool import SharedClaims, run_tasks
 
-    def make_worker(_device: torch.device) -> Callable[[_Task], int]:
-        return partial(_write_part, Locator(plan, index, signatures), out / "locations")
+        index, index_began, tiles = index_folder(city, plan.model, out), time.time(), 0
+        cells = output.missing_parts(index.folder, {tile_name(cell): cell for cell in plan.cells})
+        if cells:
+            where = out.record["tile_size"], out / "surface", SharedClaims()
+            indexer = partial(Indexer, city, plan.model, index, *where)
+            done = len(plan.cells) - len(cells)
+            tiles = run_tasks("Indexing", indexer, cells, settings, done=done).sums["tiles"]
+        index_s = time.time() - index_began
+        overview.write(out, plan.cells, CELL, index.overview)
 
-    pool = Pool.sized(len(tasks), settings.actors, use_gpus=False)
-    photos, first_task = 0, float("inf")
-    with progress_bar("Localizing", total, total - len(tasks), settings.quiet) as advance:
-        for outcome in run_tasks(pool, make_worker, tasks):
-            photos, first_task = photos + outcome.value, min(first_task, outcome.began)
-            advance(f"{photos:,} photos")
-    work_s = time.time() - first_task
-    return {
-        "actors": pool.actors,
-        "photos_answered": photos,
-        "work_s": round(work_s, 2),
-        "photos_per_s": round(photos / work_s, 2),
+        # The arrays travel in Ray's object store, where the actors of a node read one copy.
+        shared = ray.put(index.signatures(plan.cells) if settings.method == "pose" else None)
+        worker = deferred("locator:LocatorWorker", plan, index, partial(ray.get, shared), out)
+        totals = run_tasks("Localizing", worker, tasks, settings, done=total - len(tasks))
+    return totals.timings(began) | {
+        "cells_indexed": len(cells),
+        "tiles_computed": tiles,
+        "index_s": round(index_s, 2),
+        "photos_answered": totals.sums["photos"],
+        "photos_per_s": round(totals.sums["photos"] / totals.work_s, 2),
     }
-
-
-def _write_part(locator: Locator, folder: Location, task: _Task) -> int:
-    name, queries = task
-    output.part(folder, name).write_table(
-        pa.Table.from_pylist(list(map(locator.row, queries)), locations.SCHEMA)
-    )
-    return len(queries)

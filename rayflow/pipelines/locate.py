@@ -6,24 +6,22 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-import torch
-
 from rayflow.errors import InputError
 from rayflow.io.city import City
 from rayflow.io.index import IndexFolder
 from rayflow.io.locations import SCHEMA, Row
-from rayflow.io.store import Location, PathLike
 from rayflow.io.tiles import stored_tiles
+from rayflow.pipelines.claims import Claims
 from rayflow.pipelines.indexing import Indexer, index_folder
 from rayflow.pipelines.locator import Locator
 from rayflow.pipelines.search_plan import SearchPlan, plan_search
-from rayflow.pipelines.surfaces import Claims
 from rayflow.settings import TILE_SIZE, LocateSettings
+from rayflow.store import Location, PathLike
 
 
 def local_locator(city: City, plan: SearchPlan, index: IndexFolder) -> Locator:
     """Builds what `index` lacks, in this process."""
-    indexer = Indexer(city, plan.model, index, TILE_SIZE, None, Claims(), torch.device("cpu"))
+    indexer = Indexer(city, plan.model, index, TILE_SIZE, None, Claims(), "cpu")
     for cell in sorted(set(plan.cells) - set(stored_tiles(index.folder))):
         indexer(cell)
     return Locator(

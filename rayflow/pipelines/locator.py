@@ -2,51 +2,51 @@
 
 import hashlib
 import math
+from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
 
-import cv2
 import numpy as np
+import pyarrow as pa
 
+from rayflow.geometry.scale import CAMERA_HEIGHT_M, RANGE_M
 from rayflow.io.grid import GEOD
 from rayflow.io.index import IndexFolder
-from rayflow.io.locations import Row, answer_columns
+from rayflow.io.locations import SCHEMA, Row, answer_columns
+from rayflow.io.output import Claimed, part
 from rayflow.io.photos import Photo, RefusedPhoto, claimed_position, read_photo
+from rayflow.io.pictures import fitted, jpeg, png
 from rayflow.io.queries import Query
 from rayflow.io.tiles import Tile
 from rayflow.localization import locate
-from rayflow.localization.evidence import Answer
+from rayflow.localization.answer import OK_CONFIDENCE, SAME_PLACE_M, Answer, Circle, distance_m
 from rayflow.localization.graph import MapGraph
 from rayflow.localization.landmarks import Landmarks, photo_landmarks
 from rayflow.localization.relief import Relief
-from rayflow.localization.search import SAME_PLACE_M
-from rayflow.localization.segment import HubSegmenter, class_odds
+from rayflow.localization.segment import HubSegmenter, view_of
 from rayflow.localization.signatures import Signatures
 from rayflow.localization.view import View
+from rayflow.models.resnet import folded
 from rayflow.pipelines.indexing import LANDMARK_MARGIN
 from rayflow.pipelines.planning import CELL
 from rayflow.pipelines.search_plan import SearchPlan, cells_under, circle_of
 
-OK_CONFIDENCE = 0.8
-_PANORAMA_HEIGHT_M, _PHOTO_HEIGHT_M = 2.5, 1.6
+_PHOTO_HEIGHT_M = 1.6
+_PREVIEW_SIDE, _LEAST_SHOWN_M = 1024, 60
 _CLEARLY_WORSE = 0.15  # in score
 
 
 class Locator:
     def __init__(self, plan: SearchPlan, index: IndexFolder, signatures: Signatures | None) -> None:
-        self.plan, self.settings, self.index, self.signatures = (
-            plan,
-            plan.settings,
-            index,
-            signatures,
-        )
+        self.plan, self.settings = plan, plan.settings
+        self.index, self.signatures = index, signatures
         name = self.settings.segmenter
-        self.segmenter = plan.model.segmenter() if name == "default" else HubSegmenter(name)
+        self.segmenter = folded(plan.model.segmenter()) if name == "default" else HubSegmenter(name)
         self._relief = lru_cache(24)(index.relief)
         self._graph = lru_cache(None)(self._cell_graph)
 
     def row(self, query: Query) -> Row:
-        row: Row = {"photo": query.name}
+        row: Row = {"photo": query.name, "hints": query.hints}
         try:
             self._fill(row, query)
         except RefusedPhoto as refusal:
@@ -64,7 +64,10 @@ class Locator:
             "panoramic": view.lens.panoramic,
             "pitch": math.degrees(view.lens.pitch_rad),
             "camera_height": view.camera_height_m,
-            "classes": cv2.imencode(".png", view.classes)[1].tobytes(),
+            "classes": png(view.classes),
+            "photo_width": photo.size[0],
+            "photo_height": photo.size[1],
+            "preview": jpeg(fitted(photo.rgb, _PREVIEW_SIDE)),
         }
         if listed is not None:
             listed = replace(listed, xy=listed.xy / photo.size)
@@ -72,6 +75,7 @@ class Locator:
                 raise RefusedPhoto("unreadable", "It lists landmarks outside its picture.")
         answer = self.answer(view, query, listed)
         row |= answer_columns(self.plan.grid, answer, photo.size)
+        row |= self._aerial(answer) if self.plan.cells else {}
         row["status"] = "ok" if answer.confidence >= OK_CONFIDENCE else "ambiguous"
         # The answer is settled before the tags are read.
         if claim := claimed_position(data):
@@ -79,11 +83,19 @@ class Locator:
 
     def view_of(self, photo: Photo) -> View:
         height_m = self.settings.camera_height or (
-            _PANORAMA_HEIGHT_M if photo.lens.wraps else _PHOTO_HEIGHT_M
+            CAMERA_HEIGHT_M if photo.lens.wraps else _PHOTO_HEIGHT_M
         )
-        odds = class_odds(self.segmenter, photo.rgb, photo.lens)
-        rgb = cv2.resize(photo.rgb, odds.shape[1::-1], interpolation=cv2.INTER_AREA)
-        return View(rgb, odds, photo.lens, height_m).levelled()
+        return view_of(self.segmenter, photo.rgb, photo.lens, height_m)
+
+    def _aerial(self, answer: Answer) -> Row:
+        """The imagery around the answer, as far as its landmarks lie."""
+        place = answer.pose.place
+        away_m = [distance_m(s.place, place) + 10 for s in answer.sightings if s.place is not None]
+        circle = Circle(place, min(max([_LEAST_SHOWN_M, *away_m]), RANGE_M))
+        cells = cells_under(circle, self.plan.cells)
+        nearest = min(cells, key=lambda cell: np.abs(np.add(cell, 0.5) * CELL - place).max())
+        around = self._relief(nearest).around(circle.window)
+        return {"aerial": jpeg(around.rgb), "aerial_window": list(around.window)}
 
     def answer(self, view: View, query: Query, listed: Landmarks | None = None) -> Answer:
         plan, settings = self.plan, self.settings
@@ -167,3 +179,24 @@ class Locator:
             "claim_score": there and there.score,
             "claim_verdict": verdict,
         }
+
+
+class LocatorWorker:
+    """Turns each task, a file's name and its photos, into that file."""
+
+    def __init__(
+        self,
+        plan: SearchPlan,
+        index: IndexFolder,
+        signatures: Callable[[], Signatures | None],
+        out: Claimed,
+        device: str,
+    ) -> None:
+        out.check()
+        self.locator, self.folder = Locator(plan, index, signatures()), out / "locations"
+
+    def __call__(self, task: tuple[str, list[Query]]) -> dict[str, float]:
+        name, queries = task
+        table = pa.Table.from_pylist(list(map(self.locator.row, queries)), SCHEMA)
+        part(self.folder, name).write_table(table)
+        return {"photos": len(queries)}

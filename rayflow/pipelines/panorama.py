@@ -8,17 +8,18 @@ import torch
 
 from rayflow.errors import InputError
 from rayflow.io.city import open_city
-from rayflow.io.models import read_model
 from rayflow.io.points import Points
-from rayflow.io.store import PathLike
+from rayflow.models.model import Model
 from rayflow.pipelines.planning import check_on_imagery
 from rayflow.pipelines.surfaces import Surfaces
 from rayflow.settings import PanoramaSettings
-from rayflow.synthesis.renderer import Panorama, Renderer
+from rayflow.store import PathLike
+from rayflow.synthesis.panorama import Panorama
+from rayflow.synthesis.renderer import Renderer
 from rayflow.synthesis.scene import Scene, window_around
 from rayflow.timing import Stopwatch
 
-_TILE_SIZE = 512
+_TILE_SIZE = 64
 
 
 def panorama(
@@ -35,14 +36,13 @@ def panorama(
     settings = PanoramaSettings.of(options)
     if not np.isfinite([lat, lon, heading]).all():
         raise InputError("lat, lon and heading must be finite numbers.")
-    city, model = open_city(source, settings), read_model(settings.model)
+    city, model = open_city(source, settings), Model.read(settings.model)
     point = Points(*(np.array([value]) for value in ("", lat, lon, heading)))
     check_on_imagery(city, point, f"{lat}, {lon}")
     device, watch = torch.device("cuda" if torch.cuda.is_available() else "cpu"), Stopwatch()
     places = city.grid.places(point.lon, point.lat)
     surface = Surfaces(city, model, device, watch, _TILE_SIZE).surface(window_around(places))
     heading_rad = np.radians(point.heading_deg) + city.grid.north_rad(places)
-    renderer = Renderer(model.street(), settings.seed, device, watch)
-    return renderer.render(
-        Scene.of(surface, settings.seed, device), places, heading_rad, settings.camera_height
-    )[0]
+    renderer = Renderer(model.street(), settings.seed, device, watch, settings.size // 2)
+    scene = Scene.of(surface, settings.seed, device)
+    return next(renderer.render(scene, places, heading_rad, settings.camera_height))

@@ -1,4 +1,4 @@
-"""Splits a generation job into tasks. A task's viewpoints share one cell of the city."""
+"""Splits a generation job into tasks. A task's viewpoints lie close together."""
 
 from dataclasses import dataclass
 
@@ -6,27 +6,33 @@ import numpy as np
 import shapely
 
 from rayflow.errors import InputError
-from rayflow.geometry.camera import METRES_PER_PIXEL
+from rayflow.geometry.scale import METRES_PER_PIXEL
 from rayflow.geometry.window import Window
 from rayflow.io.city import City
 from rayflow.io.grid import Grid
 from rayflow.io.points import Points
-from rayflow.io.store import Location
 from rayflow.io.tiles import Tile, tile_name
-from rayflow.settings import MOST_VIEWPOINTS
-from rayflow.surface.viewpoints import along_lines
+from rayflow.settings import MOST_VIEWPOINTS, TILE_SIZE
+from rayflow.store import Location
 
 CELL = 512  # fixed, so that neither viewpoints nor file names depend on a setting
-_MOST_IN_TASK = 256
+_MOST_CELLS_IN_FILE, _FEW_TASKS = 8, 64
+_SCATTERED, _SMALL_TILE = 8, 256
 _PROBED_POINTS = 40
 
 
 @dataclass(frozen=True)
 class Task:
     name: str
-    cell: Tile | None  # None for points that miss the imagery
-    points: Points | None  # None: those on the roads that the network finds in the cell
-    automatic: bool  # an automatic viewpoint that turns out to be unusable gets no row
+    cell: Tile | None = None  # its viewpoints are on the roads that the network finds there
+    points: Points | None = None
+    automatic: bool = False  # an automatic viewpoint that turns out to be unusable gets no row
+    refused: bool = False  # the points miss the imagery
+
+
+def most_in_file(size: int) -> int:
+    """About ten seconds of one core's work, which is what a crash can cost."""
+    return 256 * 512**2 // size**2
 
 
 def automatic_points(grid: Grid, places: np.ndarray) -> Points:
@@ -40,27 +46,44 @@ def _inside(places: np.ndarray, bounds: Window) -> np.ndarray:
     return np.asarray(((places >= bounds[:2]) & (places < bounds[2:])).all(axis=1))
 
 
-def _tasks(city: City, points: Points, automatic: bool) -> list[Task]:
-    places = city.grid.places(points.lon, points.lat)
-    inside = _inside(places, city.bounds) & points.on_earth
-    index = np.flatnonzero(inside)
-    cells = np.floor(places[inside] / CELL).astype(int)
+def by_cell(places: np.ndarray) -> list[np.ndarray]:
+    """The indices of the places in each cell, row by row."""
+    cells = np.floor(places / CELL).astype(int)
     order = np.lexsort(cells.T[::-1])
     starts = np.flatnonzero(np.diff(cells[order], axis=0).any(axis=1)) + 1
-    tasks = []
-    for members in np.split(order, starts) if len(order) else []:
-        row, column = cells[members[0]].tolist()
-        for number, chunk in enumerate(
-            np.array_split(index[members], -(-len(members) // _MOST_IN_TASK))
-        ):
-            tasks.append(
-                Task(
-                    f"{tile_name((row, column))}_{number}", (row, column), points[chunk], automatic
-                )
-            )
+    return np.split(order, starts) if len(order) else []
+
+
+def _tasks(city: City, points: Points, automatic: bool, size: int) -> dict[str, Task]:
+    places = city.grid.places(points.lon, points.lat)
+    inside = _inside(places, city.bounds) & points.on_earth
+    index, most = np.flatnonzero(inside), most_in_file(size)
+    cells = by_cell(places[inside])
+    pieces = [
+        p for members in cells for p in np.array_split(index[members], -(-len(members) // most))
+    ]
+    # Cells with few points share a file, unless that would leave actors without a task.
+    groups: list[list[np.ndarray]] = []
+    cost = most
+    for piece in pieces:
+        cost += len(piece) + most // _MOST_CELLS_IN_FILE
+        if cost > most or len(pieces) < _FEW_TASKS:
+            groups.append([])
+            cost = len(piece)
+        groups[-1].append(piece)
+    tasks = [
+        Task(f"{number:06d}", points=points[np.concatenate(group)], automatic=automatic)
+        for number, group in enumerate(groups)
+    ]
     if not automatic and not inside.all():
-        tasks.append(Task("refused", None, points[~inside], automatic))
-    return tasks
+        tasks.append(Task("refused", points=points[~inside], refused=True))
+    return {task.name: task for task in tasks}
+
+
+def tile_size_for(tasks: dict[str, Task]) -> int:
+    """A few points need little of a large tile, and small ones fit around them more closely."""
+    few = all(task.points and len(task.points) <= _SCATTERED for task in tasks.values())
+    return _SMALL_TILE if few and len(tasks) < _FEW_TASKS else TILE_SIZE
 
 
 def _any_on_imagery(city: City, lat: np.ndarray, lon: np.ndarray) -> bool:
@@ -88,12 +111,14 @@ def check_on_imagery(city: City, points: Points, what: Location | str) -> None:
     )
 
 
-def plan_tasks(city: City, points: Points | None, spacing_m: float) -> list[Task]:
+def plan_tasks(city: City, points: Points | None, spacing_m: float, size: int) -> dict[str, Task]:
     if points is not None:
-        return _tasks(city, points, automatic=False)
+        return _tasks(city, points, False, size)
     lines = city.road_lines()
     if lines is None:
-        return [Task(tile_name(cell), cell, None, automatic=True) for cell in city.tiles(CELL)]
+        return {tile_name(cell): Task(tile_name(cell), cell) for cell in city.tiles(CELL)}
+    from rayflow.surface.viewpoints import along_lines  # SciPy is slow to import
+
     top, left, bottom, right = city.bounds
     lines = shapely.get_parts(shapely.clip_by_rect(lines, left, top, right, bottom))
     count = shapely.length(lines).sum() * METRES_PER_PIXEL / spacing_m
@@ -104,4 +129,4 @@ def plan_tasks(city: City, points: Points | None, spacing_m: float) -> list[Task
             f"--spacing {spacing_m:g} gives {count:,.0f} viewpoints; "
             f"the limit is {MOST_VIEWPOINTS:,}."
         )
-    return _tasks(city, automatic_points(city.grid, along_lines(lines, spacing_m)), automatic=True)
+    return _tasks(city, automatic_points(city.grid, along_lines(lines, spacing_m)), True, size)

@@ -4,23 +4,29 @@ import logging
 import pickle
 import time
 import warnings
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import Any
 
-import cv2
 import numpy as np
 import ray
 import ray.data
-import torch
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from rayflow.errors import InputError, RayflowError
-from rayflow.pipelines.registry import Registry
-from rayflow.pipelines.surfaces import Claims
+from rayflow.errors import AccessError, Dispossessed, InputError, RayflowError, StoreError
+from rayflow.pipelines.claims import Claims, Registry
+from rayflow.pipelines.cluster import is_private
+from rayflow.pipelines.progress import progress_bar
+from rayflow.pipelines.resources import Resources, assigned_device, share
+from rayflow.settings import PoolSettings
 
-Worker = Callable[[Any], Any]
+Worker = Callable[[Any], Mapping[str, float]]  # does a task, and returns numbers to add up
 _ACTOR_MEMORY_BYTES = 1 << 30
-_RETRIES = 3
+_CRASH_RETRIES = 2
+_OUTAGE_WAITS_S = (2, 5, 10, 20)
+_NAMED_FAILURES = 5
 # By default glibc returns each large tensor to the kernel, and faults the next one in afresh.
 _KEEP_FREED_MEMORY = {
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
@@ -30,100 +36,193 @@ _KEEP_FREED_MEMORY = {
 
 @dataclass(frozen=True)
 class Pool:
-    actors: int
+    actors: int  # to begin with
+    most_actors: int
     cpus: float  # for each actor
     gpus: float
 
     @classmethod
-    def sized(cls, tasks: int, actors: int | None, use_gpus: bool) -> "Pool":
-        """One actor per device unless told otherwise, and never more than can run at once."""
-        resources = ray.cluster_resources()
-        cpus, gpus = max(int(resources.get("CPU", 0)), 1), int(resources.get("GPU", 0)) * use_gpus
-        by_memory = max(int(resources.get("memory", 0)) // _ACTOR_MEMORY_BYTES, 1)
-        count = max(min(actors or gpus or min(cpus, by_memory), tasks, 4 * cpus), 1)
-        # Fewer actors than cores get more threads each, where they are sure to fit on a node.
-        # GPU actors take one core at most, which leaves the rest to localization.
-        single_node = len(ray.nodes()) == 1 and not gpus
-        cpus_each = cpus // count if single_node and count <= cpus else min(_share(cpus, count), 1)
-        return cls(count, cpus_each, _share(gpus, count))
-
-
-def _share(devices: int, actors: int) -> float:
-    """The largest part of one device that lets all the actors fit."""
-    return int(100 / -(-actors // devices)) / 100 if devices else 0
+    def sized(cls, tasks: int, actors: int | None, device: str) -> "Pool":
+        """One actor per device unless told otherwise. On a cluster, it grows as nodes join."""
+        has = Resources.of_cluster()
+        on_gpus = has.uses_gpus(device)
+        by_memory = max(has.memory // _ACTOR_MEMORY_BYTES, 1)
+        devices = has.gpus if on_gpus else min(has.cpus, by_memory)
+        count = max(min(actors or devices, tasks, 4 * has.most_cpus), 1)
+        # An actor takes one core at most, which leaves a GPU node's others to localization.
+        cpus = min(share(has.most_cpus, count), 1)
+        gpus = share(has.most_gpus, count) if on_gpus else 0
+        if is_private():
+            return cls(count, count, cpus if on_gpus else max(has.cpus // count, cpus), gpus)
+        return cls(count, count if actors else tasks, cpus, gpus)
 
 
 @dataclass(frozen=True)
-class Outcome:
-    value: Any
+class _Outcome:
+    name: str
+    result: Mapping[str, float] | Exception
     began: float  # when the actor took the task up, in seconds since the epoch
+    actor: str
+    device: str
+
+
+@dataclass
+class Totals:
+    sums: Counter[str] = field(default_factory=Counter)
+    devices: dict[str, str] = field(default_factory=dict)  # by actor
+    gpus_per_actor: float = 0
+    first_task: float = float("inf")
+    work_s: float = 0
+
+    def timings(self, began: float) -> dict[str, Any]:
+        """For the manifest."""
+        return {
+            "actors": len(self.devices),
+            "gpus_per_actor": self.gpus_per_actor,
+            "devices": sorted(self.devices.values()),
+            "startup_s": round(self.first_task - began, 2),
+            "work_s": round(self.work_s, 2),
+        }
 
 
 class _Actor:
-    def __init__(self, make_worker: ray.ObjectRef, threads: int) -> None:
-        torch.set_num_threads(threads)
-        cv2.setNumThreads(threads)
-        # An actor that was given no GPU still sees them all, so ask Ray and not torch.
-        on_gpu = bool(ray.get_gpu_ids()) and torch.cuda.is_available()
-        self.worker: Worker = ray.get(make_worker)(torch.device("cuda" if on_gpu else "cpu"))
+    def __init__(self, make_worker: ray.ObjectRef) -> None:
+        self.make_worker = make_worker
+        self.worker: Worker | None = None
 
     def __call__(self, batch: dict[str, np.ndarray]) -> dict[str, list[bytes]]:
+        name, task = pickle.loads(batch["task"][0])
+        result: Mapping[str, float] | Exception
         began = time.time()
-        try:
-            value = self.worker(pickle.loads(batch["task"][0]))
-        except RayflowError as error:
-            value = error
-        except OSError as error:
-            value = RayflowError(f"The job stopped: {error}. Finished work is kept; run it again.")
-        return {"outcome": [pickle.dumps(Outcome(value, began))]}
+        for wait_s in (*_OUTAGE_WAITS_S, 0):
+            try:
+                if self.worker is None:
+                    self.worker = ray.get(self.make_worker)(assigned_device())
+                    began = time.time()
+                result = self.worker(task)
+            except RayflowError as error:
+                result = error
+            except Exception as error:  # it may not pickle, and must not stop the other tasks
+                result = RayflowError(f"{type(error).__name__}: {error}")
+            if type(result) is not StoreError or "disk is full" in str(result):
+                break
+            time.sleep(wait_s)
+        context = ray.get_runtime_context()
+        gpus = "".join(f" gpu {number}" for number in ray.get_gpu_ids()) or " cpu"
+        device = f"node {context.get_node_id()[:8]}{gpus}"
+        outcome = _Outcome(name, result, began, str(context.get_actor_id()), device)
+        return {"outcome": [pickle.dumps(outcome)]}
 
 
-def run_tasks(
-    pool: Pool, make_worker: Callable[[torch.device], Worker], tasks: Sequence[Any]
-) -> Iterator[Outcome]:
-    """Yields each task's outcome as it finishes. Each actor makes its worker once.
-
-    A task with bad input does not hold up the others: its error is raised at the end.
-    """
+@contextmanager
+def quiet_data() -> Iterator[ray.data.DataContext]:
+    """Settings for the datasets made in the block."""
     context = ray.data.DataContext.get_current().copy()
     context.enable_progress_bars = context.print_on_execution_start = False
     logging.getLogger("ray.data").setLevel(logging.CRITICAL)
-    bad_input: InputError | None = None
-    # Ray Data has no other way yet to bound an actor's retries, which are otherwise endless.
+    # Ray Data has no other way yet to bound retries, which are otherwise endless.
     warnings.filterwarnings("ignore", "`ray_remote_args` is deprecated")
     with ray.data.DataContext.current(context):
-        items = [{"task": pickle.dumps(task)} for task in tasks]
+        yield context
+
+
+def _outcomes(
+    pool: Pool, make_worker: ray.ObjectRef, tasks: Mapping[str, Any], in_flight: int
+) -> Iterator[_Outcome]:
+    """A task that crashes its actor every time has no outcome."""
+    threads = str(max(int(pool.cpus), 1))
+    limits = dict.fromkeys(("OMP_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"), threads)
+    with quiet_data() as context:
+        context.max_errored_blocks = -1
+        items = [{"task": pickle.dumps(item)} for item in tasks.items()]
         outcomes = ray.data.from_items(items, override_num_blocks=len(items)).map_batches(
             _Actor,
             batch_size=1,
-            fn_constructor_args=(ray.put(make_worker), max(int(pool.cpus), 1)),
-            compute=ray.data.ActorPoolStrategy(size=pool.actors, max_tasks_in_flight_per_actor=2),
+            fn_constructor_args=(make_worker,),
+            compute=ray.data.ActorPoolStrategy(
+                min_size=min(pool.actors, len(items)),
+                max_size=pool.most_actors,
+                max_tasks_in_flight_per_actor=in_flight,
+            ),
             num_cpus=pool.cpus,
             num_gpus=pool.gpus,
-            max_restarts=_RETRIES,
-            max_task_retries=_RETRIES,
-            runtime_env={"env_vars": _KEEP_FREED_MEMORY},
+            max_restarts=-1,  # a spot machine may die any number of times; a task may not
+            max_task_retries=_CRASH_RETRIES,
+            runtime_env={"env_vars": _KEEP_FREED_MEMORY | limits},
         )
-        for batch in outcomes.iter_batches(batch_size=None, prefetch_batches=0):
-            for outcome in map(pickle.loads, batch["outcome"]):
-                if isinstance(outcome.value, InputError):
-                    bad_input = bad_input or outcome.value
-                elif isinstance(outcome.value, RayflowError):
-                    raise outcome.value
-                else:
-                    yield outcome
-    if bad_input:
-        raise bad_input
+        try:
+            for batch in outcomes.iter_batches(batch_size=None, prefetch_batches=0):
+                yield from map(pickle.loads, batch["outcome"])
+        except ray.data.exceptions.ExecutionTimeoutError:
+            raise RayflowError(
+                f"No task finished for {context.execution_no_progress_timeout_s / 60:.0f} minutes. "
+                f"Each actor needs {pool.cpus:g} CPU and {pool.gpus:g} GPU, and the cluster has "
+                "none free. Finished work is kept."
+            ) from None
+
+
+def run_tasks(
+    title: str,
+    make_worker: Callable[[str], Worker],
+    tasks: Mapping[str, Any],
+    settings: PoolSettings,
+    device: str = "cpu",
+    done: int = 0,
+) -> Totals:
+    """Does `tasks`, which are by name. Each actor makes its worker once, given its torch device.
+
+    A task that fails does not hold up the others. It is tried again, and reported at the end.
+    """
+    pool = Pool.sized(len(tasks), settings.actors, device)
+    totals, stored, left = Totals(gpus_per_actor=pool.gpus), ray.put(make_worker), dict(tasks)
+    errors: dict[str, Exception] = {}
+    with progress_bar(title, done + len(tasks), done, settings.quiet) as advance:
+        # In the second round a task waits for no other, whose crashes would count against it.
+        for in_flight in (2 if len(tasks) > 4 * pool.actors else 1, 1):
+            again = {n: task for n, task in left.items() if not _is_final(errors.get(n))}
+            for outcome in _outcomes(pool, stored, again, in_flight) if again else ():
+                if isinstance(outcome.result, AccessError | Dispossessed):
+                    raise outcome.result
+                if isinstance(outcome.result, StoreError):
+                    raise StoreError(f"{outcome.result} Finished work is kept; run the job again.")
+                if isinstance(outcome.result, Exception):
+                    errors[outcome.name] = outcome.result
+                elif outcome.name in left:
+                    del left[outcome.name]
+                    totals.sums.update(outcome.result)
+                    totals.devices[outcome.actor] = outcome.device
+                    totals.first_task = min(totals.first_task, outcome.began)
+                    totals.work_s = time.time() - totals.first_task
+                    advance(1)
+    if left:
+        raise _failure(list(left), len(tasks), errors)
+    return totals
+
+
+def _is_final(error: Exception | None) -> bool:
+    return isinstance(error, InputError)
+
+
+def _failure(failed: list[str], count: int, errors: dict[str, Exception]) -> Exception:
+    if bad_input := next((errors[name] for name in failed if _is_final(errors.get(name))), None):
+        return bad_input
+    causes = [f"{name}: {errors.get(name, 'its actor crashed')}" for name in failed]
+    return RayflowError(
+        f"{len(failed):,} of {count:,} tasks failed every time "
+        f"({'; '.join(causes[:_NAMED_FAILURES])}). "
+        "The rest are finished and kept."
+    )
 
 
 class SharedClaims(Claims):
     """Lets the actors of one job agree on which of them computes each tile."""
 
     def __init__(self) -> None:
+        # Beside the driver, since a worker's machine may be taken away.
+        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
+        options = {"num_cpus": 0, "max_restarts": -1, "max_task_retries": _CRASH_RETRIES}
         self._registry: Any = (
-            ray.remote(Registry)
-            .options(num_cpus=0, max_restarts=_RETRIES, max_task_retries=_RETRIES)
-            .remote()
+            ray.remote(Registry).options(scheduling_strategy=here, **options).remote()
         )
 
     def release(self, key: Any) -> None:
@@ -131,6 +230,5 @@ class SharedClaims(Claims):
 
     def take(self, key: Any) -> bool:
         # An actor keeps its id when Ray restarts it, and so takes up its own claims again.
-        return bool(
-            ray.get(self._registry.claim.remote(key, ray.get_runtime_context().get_actor_id()))
-        )
+        actor = ray.get_runtime_context().get_actor_id()
+        return bool(ray.get(self._registry.claim.remote(key, actor)))

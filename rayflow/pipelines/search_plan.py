@@ -10,23 +10,20 @@ import numpy as np
 
 from rayflow.classes import LANDMARK_CLASSES
 from rayflow.errors import InputError
-from rayflow.geometry.camera import METRES_PER_PIXEL
+from rayflow.geometry.scale import METRES_PER_PIXEL
 from rayflow.io.city import City, RawCity, locations_of, open_city
 from rayflow.io.grid import Grid
-from rayflow.io.models import read_model
 from rayflow.io.photos import RefusedPhoto, claimed_position
 from rayflow.io.queries import Query, fingerprint, picture_beside, read_landmarks, read_queries
-from rayflow.io.store import Location, PathLike
 from rayflow.io.tiles import Tile
+from rayflow.localization.answer import CLAIM_RADIUS_M, LEAST_CONTEXT_M, Circle
 from rayflow.localization.calibration import Calibration
 from rayflow.localization.graph import MapGraph
 from rayflow.localization.landmarks import Landmarks
-from rayflow.localization.locate import CLAIM_RADIUS_M, LEAST_CONTEXT_M
-from rayflow.localization.search import Circle
-from rayflow.localization.segment import HubSegmenter
 from rayflow.models.model import Model
 from rayflow.pipelines.planning import CELL
 from rayflow.settings import LocateSettings
+from rayflow.store import Location, PathLike
 
 MOST_SEARCHED_KM2 = 250
 _USUAL_RADIUS_M = 100.0
@@ -88,8 +85,8 @@ def plan_search(
     ):
         raise InputError(f"{Location(photos)}: a landmark list needs --method graph.")
     cells = _cells(city, queries, settings.method, "--near" if settings.near else Location(photos))
-    model = read_model(settings.model)
-    model.satellite()
+    model = Model.read(settings.model)
+    model.check("satellite")
     return (
         city,
         queries,
@@ -160,9 +157,11 @@ def job_of(city: City, photos: PathLike, queries: list[Query], plan: SearchPlan)
     """Everything that decides the result, for the record and the manifest."""
     settings, model = plan.settings, plan.model
     if settings.segmenter == "default":
-        model.segmenter()
+        model.check("segmenter")
         segmenter = model.hash_of("segmenter")
     else:
+        from rayflow.localization.segment import HubSegmenter
+
         segmenter = HubSegmenter(settings.segmenter).digest()
     names = {
         "method",

@@ -1,35 +1,28 @@
 """Serves a city's surface, running the satellite stage on each tile when it is first needed."""
 
 import time
-from collections.abc import Sequence
 from contextlib import suppress
+from functools import reduce
 
 import torch
 
-from rayflow.errors import InputError
+from rayflow.errors import AccessError
 from rayflow.geometry.window import Window
 from rayflow.io.city import City
 from rayflow.io.output import DERIVED, part
-from rayflow.io.store import Location
 from rayflow.io.tiles import Piece, Tile, TileCache, read_tile, tile_name, write_tile
 from rayflow.models.model import Model
+from rayflow.models.resnet import folded
+from rayflow.pipelines.claims import Claims
+from rayflow.settings import TILE_SIZE
+from rayflow.store import Location
 from rayflow.surface import compose
 from rayflow.surface.guess import guess_layers
 from rayflow.surface.layers import SURFACE_LAYERS, Layers, blank
 from rayflow.timing import Stopwatch
 
 _CACHED_PIXELS = 12 << 20
-_LONGEST_WAIT_S = 120  # after this, whoever claimed the tile is taken to be dead
-
-
-class Claims:
-    """Decides who computes a tile. A worker on its own computes them all."""
-
-    def take(self, key: Tile) -> bool:
-        return True
-
-    def release(self, key: Tile) -> None:
-        pass
+_LONGEST_WAIT_S = 30  # after this, whoever claimed the tile is taken to be dead
 
 
 class Surfaces:
@@ -46,9 +39,9 @@ class Surfaces:
         claims: Claims | None = None,
     ) -> None:
         self.city, self.watch, self.folder, self.claims = city, watch, folder, claims or Claims()
-        self.net = model.satellite().to(device)
+        self.net = folded(model.satellite()).to(device)
         self.tiles_computed = 0
-        self._tiles = TileCache(tile_size, self._load, _CACHED_PIXELS)
+        self._tiles = TileCache(tile_size, self._awaited, _CACHED_PIXELS)
         key = f"surface-{model.hash_of('satellite')[:16]}-{tile_size}"
         self._with_city = city.folder and city.folder / DERIVED / key
 
@@ -58,48 +51,64 @@ class Surfaces:
 
     def _layers(self, window: Window) -> Layers:
         # Do this worker's share first, so that it waits for the others' only when idle.
-        needed: Sequence[Tile] = list(window.overlap(self.city.bounds).tiles(self._tiles.size))
-        for tile in needed:
-            if tile not in self._tiles and self.claims.take(tile):
-                self._tiles.tile(tile)
+        needed = window.overlap(self.city.bounds).tiles(self._tiles.size)
+        own = [tile for tile in needed if tile not in self._tiles and self.claims.take(tile)]
+        try:
+            missing = [tile for tile in own if not self._keep(tile, self._stored(tile))]
+            # The network's margin would dwarf a small tile, so those are computed together.
+            together = self._tiles.size < TILE_SIZE
+            for tiles in [missing] if together and missing else ([tile] for tile in missing):
+                self._compute(tiles)
+        except Exception:
+            for tile in own:  # or the others would wait for them
+                self.claims.release(tile)
+            raise
         return self._tiles.fill(blank(SURFACE_LAYERS, window), window, self.city.bounds)
 
-    def _load(self, tile: Tile) -> Piece:
-        if self.folder and (piece := self._stored(self.folder, tile)):
-            return piece
+    def _keep(self, tile: Tile, piece: Piece | None) -> Piece | None:
+        if piece:
+            self._tiles.put(tile, piece)
+        return piece
+
+    def _awaited(self, tile: Tile) -> Piece | None:
+        """A tile that another worker has claimed."""
+        deadline = time.monotonic() + _LONGEST_WAIT_S
+        with self.watch("waiting"):
+            while self.folder and time.monotonic() < deadline:
+                if part(self.folder, tile_name(tile)).exists() or self.claims.take(tile):
+                    break
+                time.sleep(0.05)
+        return self._stored(tile) or self._compute([tile])[0]
+
+    def _stored(self, tile: Tile) -> Piece | None:
         with self.watch("reading"):
+            if self.folder and (piece := read_tile(self.folder, tile)):
+                return piece
             piece = read_tile(self._with_city, tile) if self._with_city else None
-        try:
-            piece = piece or self._computed(tile)
-        except InputError:
-            self.claims.release(tile)  # or the others would wait for it
-            raise
-        if self.folder:
+        if piece and self.folder:
             with self.watch("writing"):
                 write_tile(self.folder, tile, piece)
         return piece
 
-    def _stored(self, folder: Location, tile: Tile) -> Piece | None:
-        file, deadline = part(folder, tile_name(tile)), time.monotonic() + _LONGEST_WAIT_S
-        with self.watch("waiting"):
-            while not (file.exists() or self.claims.take(tile)) and time.monotonic() < deadline:
-                time.sleep(0.05)
+    def _compute(self, tiles: list[Tile]) -> list[Piece]:
+        windows = [Window.of_tile(t, self._tiles.size).overlap(self.city.bounds) for t in tiles]
+        whole = reduce(Window.joined, windows)
         with self.watch("reading"):
-            return read_tile(folder, tile)
-
-    def _computed(self, tile: Tile) -> Piece:
-        window = Window.of_tile(tile, self._tiles.size).overlap(self.city.bounds)
-        with self.watch("reading"):
-            layers = self.city.read(window)
+            layers = blank(SURFACE_LAYERS, whole) | self.city.read(whole)
         if layers["valid"].any():
             with self.watch("satellite stage"):
-                layers |= guess_layers(self.net, self._imagery, window)
-        self.tiles_computed += 1
-        layers = blank(SURFACE_LAYERS, window) | layers
-        if self._with_city:
-            with self.watch("writing"), suppress(OSError):  # the city may be read-only
-                write_tile(self._with_city, tile, (window, layers))
-        return window, layers
+                layers |= guess_layers(self.net, self._imagery, whole)
+        pieces = [(w, {n: layer[w.within(whole)] for n, layer in layers.items()}) for w in windows]
+        with self.watch("writing"):
+            for tile, piece in zip(tiles, pieces, strict=True):
+                if self.folder:
+                    write_tile(self.folder, tile, piece)
+                if self._with_city:
+                    with suppress(OSError, AccessError):  # the city may be read-only
+                        write_tile(self._with_city, tile, piece)
+                self._keep(tile, piece)
+        self.tiles_computed += len(tiles)
+        return pieces
 
     def _imagery(self, window: Window) -> Layers:
         with self.watch("reading"):

@@ -11,15 +11,17 @@ import cv2
 import numpy as np
 
 from rayflow.classes import BUILDING, NO_DATA, ROAD, SIDEWALK, TREE
-from rayflow.geometry.camera import METRES_PER_PIXEL
+from rayflow.geometry.scale import METRES_PER_PIXEL
 from rayflow.geometry.window import Window
 from rayflow.surface.layers import MAPPED, NO_HEIGHT, Layers
 
 REACH = 80
 _PLOT = 40  # a block of houses is cut into plots of this many pixels
 _LONGEST_HOUSE = 70
+_SQUARE_ENOUGH = 0.78  # the share of its bounding rectangle that a house fills
 _LOWEST_M = 2.0  # lower things in a height raster are cars, hedges and noise
 _CROWN_RADIUS_M = 4.0
+_WIDEST_FOOTWAY = 30
 
 
 @dataclass(frozen=True)
@@ -40,9 +42,8 @@ class Surface:
 
     def index_of(self, rows: np.ndarray, columns: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Array indices for fractional places on the city's grid."""
-        return np.floor(rows).astype(int) - self.window.top, np.floor(columns).astype(
-            int
-        ) - self.window.left
+        top, left = self.window[:2]
+        return np.floor(rows).astype(int) - top, np.floor(columns).astype(int) - left
 
 
 def scrambled(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
@@ -72,8 +73,9 @@ def compose(read: Callable[[Window], Layers], window: Window, coarse_dsm: bool) 
     marks, guess, valid = layers["marks"], layers["guess"], layers["valid"]
     footprint = marks == BUILDING
     way = (marks == ROAD) | (marks == SIDEWALK)
-    building = footprint | _opened((guess == BUILDING) & (marks == 0) & valid, 5)
-    tree = _opened((guess == TREE) & ~footprint & (marks != ROAD) & valid, 3)
+    unmapped = (marks == 0) & valid
+    building = footprint | (_squared(_opened((guess == BUILDING) & unmapped, 5)) & unmapped)
+    tree = _opened((guess == TREE) & ~building & (marks != ROAD) & valid, 3)
     classes = np.where(way, marks, guess * (guess <= SIDEWALK))
 
     guess_m = layers["guess_dm"] * np.float32(0.1)
@@ -86,10 +88,14 @@ def compose(read: Callable[[Window], Layers], window: Window, coarse_dsm: bool) 
         standing = guess_m >= 1
         building, tree = footprint | (building & standing), tree & standing
     elif has_dsm.any():
-        leafy, deck = _kinds_of_raised(layers, dsm_m, tall)
+        leafy, carriageway = _kinds_of_raised(layers, dsm_m, tall)
+        deck, dsm_m = _whole_deck(carriageway, dsm_m, tall & ~leafy & ~footprint)
+        dsm_m = np.where(leafy | deck | ~measured, dsm_m, _upright(dsm_m))
+        tall = measured & (dsm_m >= _LOWEST_M)
         tree = np.where(measured, leafy, tree)
         building = np.where(measured, footprint | (tall & ~leafy & ~deck), building)
-        classes[deck] = ROAD
+        classes[deck] = SIDEWALK
+        classes[carriageway | (deck & (layers["road_odds"] > 90))] = ROAD
 
     height_m = _crowns_m(tree, guess_m)
     codes = np.zeros(outer.shape, np.uint8)
@@ -134,6 +140,51 @@ def _kinds_of_raised(
     return leafy, _opened(tall & road & ~leafy & is_level(dsm_m), 5)
 
 
+def _whole_deck(
+    carriageway: np.ndarray, dsm_m: np.ndarray, possible: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """A deck with the footways that lie level beside it, and the heights with it made smooth."""
+    if not carriageway.any():
+        return carriageway, dsm_m
+    box = (2 * _WIDEST_FOOTWAY + 1,) * 2
+    total, count = (
+        cv2.boxFilter(layer, -1, box, normalize=False)
+        for layer in (dsm_m * carriageway, carriageway.astype(np.float32))
+    )
+    deck_m = (total / np.maximum(count, 1)).round(2)
+    deck = possible & (count > 0.5) & (dsm_m < deck_m + _LOWEST_M)
+    return deck | carriageway, np.where(deck & (dsm_m > deck_m - _LOWEST_M), deck_m, dsm_m)
+
+
+def _upright(dsm_m: np.ndarray) -> np.ndarray:
+    """Stereo heights blur a wall into a ramp. Each pixel on one goes to its top or its foot."""
+    top_m, foot_m = (extreme(dsm_m, np.ones((7, 7))) for extreme in (cv2.dilate, cv2.erode))
+    below_m, above_m = top_m - dsm_m, dsm_m - foot_m
+    # A sharp step in the data, such as a low wing beside a tower, is no ramp.
+    beside_step = cv2.dilate(is_level(dsm_m).view(np.uint8), np.ones((5, 5))).view(bool)
+    ramp = (np.minimum(below_m, above_m) > _LOWEST_M) & ~beside_step
+    return np.where(ramp, np.where(below_m < above_m, top_m, foot_m), dsm_m)
+
+
+def _squared(building: np.ndarray) -> np.ndarray:
+    """Gives back its corners to each house that the network has drawn as a rounded rectangle."""
+    result = building.astype(np.uint8)
+    for outline in cv2.findContours(result, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]:
+        left, top, *sides = cv2.boundingRect(outline)
+        area = -cv2.contourArea(outline, oriented=True)  # negative for a courtyard
+        if area <= 0 or max(sides) > _LONGEST_HOUSE - 10:
+            continue
+        # Measured from the house's own corner, so that rounding is the same in every window.
+        centre, size, angle = cv2.minAreaRect(outline - np.array([left, top], np.int32))
+        filled = area / (size[0] * size[1])
+        if _SQUARE_ENOUGH < filled < 0.98:
+            corners = cv2.boxPoints((centre, np.multiply(size, filled**0.5).tolist(), angle))
+            cv2.drawContours(result, [outline], 0, (0,), cv2.FILLED)
+            fixed = np.round(corners * 16).astype(np.int32) + np.array([left, top], np.int32) * 16
+            cv2.fillConvexPoly(result, fixed, (1,), shift=4)
+    return result.view(bool)
+
+
 def _crowns_m(tree: np.ndarray, guess_m: np.ndarray) -> np.ndarray:
     """Rounds trees off towards their edges, and keeps thin ones low."""
     inside_m = cv2.distanceTransform(tree.view(np.uint8), cv2.DIST_L2, 5) * np.float32(
@@ -162,6 +213,8 @@ def _houses(
             group
         ]
 
-    roof_m = np.maximum(np.where(detached, mean_by(house), mean_by(plot)), 2.5).round(1)
+    # A small footprint is a shed far more often than a tower.
+    house_m = np.minimum(mean_by(house), 1 + np.sqrt(boxes[house, 4]) * METRES_PER_PIXEL)
+    roof_m = np.maximum(np.where(detached, house_m, mean_by(plot)), 2.5).round(1)
     house_code = scrambled(boxes[:count, 1] + window.top, boxes[:count, 0] + window.left)[house]
     return roof_m, np.where(detached, house_code, scrambled(plot_row, plot_column))

@@ -7,7 +7,7 @@ remove a building all at once. The ground is then interpolated under whatever wa
 import cv2
 import numpy as np
 
-from rayflow.geometry.camera import METRES_PER_PIXEL
+from rayflow.geometry.scale import METRES_PER_PIXEL
 
 CELL = 4  # the ground is estimated on cells of this many pixels
 _CELL_M = CELL * METRES_PER_PIXEL

@@ -1,5 +1,7 @@
 """The named per-pixel layers of a city, and what the satellite stage adds to them."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 from rayflow.geometry.window import Window
@@ -7,6 +9,7 @@ from rayflow.geometry.window import Window
 Layers = dict[str, np.ndarray]
 
 NO_HEIGHT = 65535
+NO_DATA_GREY = 114  # what the networks see where there is no imagery
 MAPPED = 4  # in `marks`: the supplied footprints cover this area, and none stands here
 
 # name: (type, channels, value where nothing is known)
@@ -40,6 +43,19 @@ def paste(into: Layers, window: Window, piece: Layers, piece_window: Window) -> 
     if not shared.empty:
         for name in into.keys() & piece.keys():
             into[name][shared.within(window)] = piece[name][shared.within(piece_window)]
+
+
+def reader_of(
+    piece: Layers, piece_window: Window, names: tuple[str, ...]
+) -> Callable[[Window], Layers]:
+    """Serves any window from one piece, with nothing around it."""
+
+    def read(window: Window) -> Layers:
+        layers = blank(names, window)
+        paste(layers, window, piece, piece_window)
+        return layers
+
+    return read
 
 
 def in_decimetres(height_m: np.ndarray) -> np.ndarray:

@@ -9,7 +9,7 @@ from scipy.spatial import KDTree
 from skimage.morphology import skeletonize
 
 from rayflow.classes import BUILDING, NO_DATA
-from rayflow.geometry.camera import METRES_PER_PIXEL
+from rayflow.geometry.scale import METRES_PER_PIXEL
 from rayflow.geometry.window import Window
 from rayflow.surface.compose import Surface
 

@@ -1,47 +1,103 @@
 """The geo-transformation and the street stage, fused on one device."""
 
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
 
+import cv2
 import numpy as np
 import torch
+from torch import Tensor
+from torch.nn import functional as F
 
-from rayflow.geometry.march import march
-from rayflow.models.street import StreetNet
+from rayflow.geometry.scale import PANORAMA_ROWS
+from rayflow.models.street import Conditions, StreetNet
+from rayflow.synthesis.conditions import conditions_for
+from rayflow.synthesis.draft import Drafter
+from rayflow.synthesis.graphs import Graphed
+from rayflow.synthesis.panorama import Panorama
 from rayflow.synthesis.scene import Scene
-from rayflow.synthesis.stylist import Stylist
 from rayflow.timing import Stopwatch
 
+BATCH_SIZES = {"cpu": 1, "cuda": 32}  # on a CPU, a larger batch only outgrows the cache
 _LATENT_SPREAD = 0.6
 
 
-@dataclass(frozen=True)
-class Panorama:
-    image: np.ndarray  # (256, 512, 3) RGB bytes
-    classes: np.ndarray  # (256, 512) class numbers
-    depth_m: np.ndarray  # (256, 512) distance along the ray; 0 is sky
-
-
 class Renderer:
-    def __init__(self, net: StreetNet, seed: int, device: torch.device, watch: Stopwatch) -> None:
-        self.net = net.to(device)
-        self.watch = watch
-        self.stylist = Stylist(seed, device)
+    def __init__(
+        self,
+        net: StreetNet,
+        seed: int,
+        device: torch.device,
+        watch: Stopwatch,
+        rows: int = PANORAMA_ROWS,
+        batch_size: int | None = None,
+        full_precision: bool = False,
+    ) -> None:
+        self.net, self.watch, self.rows = net.to(device), watch, rows
+        self.batch_size = batch_size or BATCH_SIZES[device.type]
+        self.drafter = Drafter(seed, rows, device)
         # Seed 0 is the texture encoder's own estimate. Others move it alike for the whole town.
-        shift = np.random.default_rng([seed, 2]).normal(0, _LATENT_SPREAD * bool(seed), net.latent)
+        spread = _LATENT_SPREAD * bool(seed and not net.is_baseline)
+        shift = np.random.default_rng([seed, 2]).normal(0, spread, net.preset.latent)
         self.latent_shift = torch.from_numpy(shift).float().to(device)
+        # On a CPU without bfloat16 units it is slower, and the smallest networks gain little.
+        native = torch.cpu._is_avx512_bf16_supported() and not net.preset.finishes_draft
+        self.halved = not full_precision and (device.type == "cuda" or native)
+        self._paint: Callable[..., Tensor] = self._painted
+        if device.type == "cuda":
+            self._paint = Graphed(self._painted)
 
-    @torch.inference_mode()
     def render(
         self, scene: Scene, places: np.ndarray, heading_rad: np.ndarray, camera_height_m: float
+    ) -> Iterator[Panorama]:
+        """A panorama for each place. Headings are from the grid's north."""
+        with self.watch("street stage"), torch.inference_mode():
+            aerial = scene.aerial_patches(places, self.net.texture_encoder.rows)
+            latents = self.net.latent_of(aerial) + self.latent_shift
+        done = 0
+        while done < len(places):
+            batch = slice(done, done + self.batch_size)
+            try:
+                panoramas = self._batch(
+                    scene, places[batch], heading_rad[batch], camera_height_m, latents[batch]
+                )
+            except torch.OutOfMemoryError:
+                if self.batch_size == 1:
+                    raise
+                self.batch_size //= 2
+                continue
+            done += len(panoramas)
+            yield from panoramas
+
+    @torch.inference_mode()
+    def _batch(
+        self,
+        scene: Scene,
+        places: np.ndarray,
+        heading_rad: np.ndarray,
+        camera_height_m: float,
+        latents: Tensor,
     ) -> list[Panorama]:
-        """One batch of panoramas. Headings are from the grid's north."""
         with self.watch("geo-transformation"):
             cameras = scene.cameras(places, heading_rad, camera_height_m)
-            seen = march(scene.terrain, cameras)
+            seen, leaf_light = scene.look(cameras, self.rows)
             classes, depth_m = seen.classes.cpu().numpy(), seen.depth_m.cpu().numpy()
+        with self.watch("draft"):
+            given = conditions_for(self.net, self.drafter, scene, cameras, seen, leaf_light)
         with self.watch("street stage"):
-            given = self.stylist.conditions(scene, cameras, seen)
-            aerial = scene.aerial_patches(places, self.net.texture_encoder.rows)
-            image = self.net(given, aerial, self.latent_shift).mul_(255).add_(0.5).clamp_(0, 255)
-            images = image.byte().permute(0, 2, 3, 1).contiguous().cpu().numpy()
+            pictures = self._paint(latents, *given[:4]).cpu().numpy()
+            images = [cv2.merge(list(planes)) for planes in pictures]
         return [Panorama(*layers) for layers in zip(images, classes, depth_m, strict=True)]
+
+    def _painted(self, latents: Tensor, *fields: Tensor) -> Tensor:
+        """(B, 3, H, W) bytes."""
+        given, step = Conditions(*fields), self.rows // PANORAMA_ROWS
+        with torch.autocast(latents.device.type, enabled=self.halved, cache_enabled=False):
+            if step == 1:
+                picture = self.net(given, latents)
+            else:
+                # The networks know one scale, so a larger draft gets their change scaled up.
+                small = given.every(step)._replace(draft=F.avg_pool2d(given.draft, step))
+                picture = F.interpolate(
+                    self.net(small, latents) - small.draft, scale_factor=step, mode="bilinear"
+                ).add_(given.draft)
+        return picture.mul_(255).add_(0.5).clamp_(0, 255).byte()

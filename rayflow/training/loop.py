@@ -1,92 +1,133 @@
-"""Runs one stage's training steps on one device, with checkpoints to resume from."""
+"""Runs one stage's steps on one device, alone or as one of several workers."""
 
-import math
+import hashlib
 import time
 from collections import defaultdict
-from pathlib import Path
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor, distributed
 
 from rayflow.errors import RayflowError
+from rayflow.store import Location
+from rayflow.training import checkpoints
+from rayflow.training.config import Config
+from rayflow.training.stage import Batch, Diverged, Stage, average_over_workers
 
-Batch = dict[str, Tensor]
-_CHECKPOINT_EVERY_S = 120
-
-
-class Stage(nn.Module):
-    """What the loop needs of a stage: batches, and a step that updates its networks."""
-
-    optimizers: list[torch.optim.Optimizer]
-
-    def batch(self, rng: np.random.Generator) -> Batch:
-        raise NotImplementedError
-
-    def step(self, batch: Batch) -> dict[str, Tensor]:
-        """Updates the weights once, and returns each loss term."""
-        raise NotImplementedError
+_REPORT_EVERY_S = 5
 
 
-def stacked(samples: list[Batch]) -> Batch:
-    return {name: torch.stack([sample[name] for sample in samples]) for name in samples[0]}
+@dataclass(frozen=True)
+class Course:
+    name: str
+    steps: int
+    steps_per_epoch: float
+    batches: Callable[[int], Iterator[Batch]]  # from a step onwards, the same on every run
 
 
-def descend(optimizer: torch.optim.Optimizer, losses: dict[str, Tensor]) -> dict[str, Tensor]:
-    """One update against the sum of `losses`, which it returns."""
-    optimizer.zero_grad()
-    torch.stack(list(losses.values())).sum().backward()
-    parameters = [p for group in optimizer.param_groups for p in group["params"]]
-    nn.utils.clip_grad_norm_(parameters, 5.0)
-    optimizer.step()
-    return {name: loss.detach() for name, loss in losses.items()}
+@dataclass(frozen=True)
+class Report:
+    """Of the steps since the last one."""
+
+    stage: str
+    step: int
+    steps: int
+    losses: dict[str, float]
+    samples: int
+    seconds: float
+    waiting_s: float
+    picture: np.ndarray | None  # (H, W, 3) bytes, whenever a checkpoint has been saved
 
 
-def _rate_factor(step: int, steps: int) -> float:
-    """A short warm-up, a plateau, and a linear fall over the last half."""
-    return min((step + 1) / min(50, steps), 1, 2 * (1 - step / steps))
+def rank_and_workers() -> tuple[int, int]:
+    if distributed.is_initialized():
+        return distributed.get_rank(), distributed.get_world_size()
+    return 0, 1
 
 
-def train(stage: Stage, steps: int, checkpoint: Path, device: torch.device, seed: int = 0) -> None:
-    """Trains until `steps` are done, continuing from `checkpoint` if it exists."""
-    stage.to(device).train()
-    rates = [[group["lr"] for group in optimizer.param_groups] for optimizer in stage.optimizers]
-    done = _resume(stage, checkpoint, device)
-    history: dict[str, list[float]] = defaultdict(list)
-    saved_at = time.monotonic()
-    for step in range(done, steps):
-        for optimizer, base in zip(stage.optimizers, rates, strict=True):
-            for group, rate in zip(optimizer.param_groups, base, strict=True):
-                group["lr"] = rate * _rate_factor(step, steps)
+def _rate_factor(step: int, course: Course, config: Config) -> float:
+    if config.halve_every_epochs:
+        return 0.5 ** (step // (config.halve_every_epochs * course.steps_per_epoch))
+    return min((step + 1) / min(50, course.steps), 1, 2 * (1 - step / course.steps))
+
+
+def _in_mixed_precision(config: Config, device: torch.device) -> torch.autocast:
+    # bfloat16 has float32's range, so no loss needs scaling. Cached casts would miss an update.
+    native = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.autocast(
+        device.type, torch.bfloat16, config.mixed_precision and native, cache_enabled=False
+    )
+
+
+def follow(
+    course: Course, stage: Stage, config: Config, checkpoint: Location, device: torch.device
+) -> Iterator[Report]:
+    """Trains until the course is done, continuing from `checkpoint` if it exists."""
+    rank, workers = rank_and_workers()
+    done = checkpoints.resume(stage, checkpoint)
+    batches = course.batches(done) if done < course.steps else iter(())
+    history: dict[str, list[Tensor]] = defaultdict(list)
+    samples, waiting_s = 0, 0.0
+    saved_at = reported_at = time.monotonic()
+    for step in range(done, course.steps):
+        asked_at = time.monotonic()
+        batch = {name: value.to(device) for name, value in next(batches).items()}
+        if step == done:  # the first batch waits for start-up, and not for a slow reader
+            saved_at = reported_at = asked_at = time.monotonic()
+        waiting_s += time.monotonic() - asked_at
+        rate = config.phase(course.name).learning_rate * _rate_factor(step, course, config)
+        for optimizer in stage.optimizers:
+            optimizer.param_groups[0]["lr"] = rate
         # Seeding each step makes a resumed run draw what an unbroken one would have.
-        rng = np.random.default_rng([seed, step])
-        torch.manual_seed(int(rng.integers(2**31)))
-        batch = {name: value.to(device) for name, value in stage.batch(rng).items()}
-        for name, loss in stage.step(batch).items():
-            history[name].append(float(loss))
-            if not math.isfinite(history[name][-1]):
-                raise RayflowError(f"The {name} loss is not finite at step {step + 1}.")
-        if time.monotonic() - saved_at > _CHECKPOINT_EVERY_S or step + 1 == steps:
-            _save(stage, checkpoint, step + 1)
-            means = "  ".join(f"{name} {np.mean(values):.3f}" for name, values in history.items())
-            print(f"{checkpoint.stem} {step + 1}/{steps}  {means}", flush=True)
+        torch.manual_seed(int(np.random.default_rng([config.seed, step, rank]).integers(2**31)))
+        try:
+            with _in_mixed_precision(config, device):
+                losses = stage.step(batch)
+        except Diverged as error:
+            raise Diverged(
+                f"Training stopped at step {step + 1} of the {course.name} stage: {error}. "
+                "The last checkpoint is good. Try a lower learning rate."
+            ) from None
+        average_over_workers([b for b in stage.buffers() if b.is_floating_point()])
+        for name, loss in losses.items():
+            history[name].append(loss)
+        samples += workers * config.phase(course.name).batch_size
+
+        now, picture = time.monotonic(), None
+        saving = now - saved_at > config.checkpoint_seconds or step + 1 == course.steps
+        if saving and rank == 0:
+            checkpoints.save(stage, checkpoint, step + 1)
+            picture, saved_at = _picture(stage, batch), time.monotonic()
+        if rank == 0 and (saving or now - reported_at > _REPORT_EVERY_S):
+            means = {name: float(torch.stack(values).mean()) for name, values in history.items()}
+            seconds = now - reported_at
+            yield Report(
+                course.name, step + 1, course.steps, means, samples, seconds, waiting_s, picture
+            )
+            samples, waiting_s, reported_at = 0, 0.0, time.monotonic()
+        if not samples or rank:
             history.clear()
-            saved_at = time.monotonic()
+    _check_workers_agree(stage, workers)
 
 
-def _save(stage: Stage, checkpoint: Path, step: int) -> None:
-    checkpoint.parent.mkdir(parents=True, exist_ok=True)
-    partial = checkpoint.with_suffix(".partial")
-    optimizers = [optimizer.state_dict() for optimizer in stage.optimizers]
-    torch.save({"step": step, "weights": stage.state_dict(), "optimizers": optimizers}, partial)
-    partial.replace(checkpoint)
+@torch.no_grad()
+def _picture(stage: Stage, batch: Batch) -> np.ndarray:
+    # Running a network in training mode would move its statistics on this worker alone.
+    modes = {module: module.training for module in stage.modules()}
+    picture = stage.eval().picture(batch)
+    for module, mode in modes.items():
+        module.training = mode
+    return (picture.clamp(0, 1) * 255).byte().permute(1, 2, 0).cpu().numpy()
 
 
-def _resume(stage: Stage, checkpoint: Path, device: torch.device) -> int:
-    if not checkpoint.exists():
-        return 0
-    state = torch.load(checkpoint, map_location=device, weights_only=True)
-    stage.load_state_dict(state["weights"])
-    for optimizer, saved in zip(stage.optimizers, state["optimizers"], strict=True):
-        optimizer.load_state_dict(saved)
-    return int(state["step"])
+def _check_workers_agree(stage: Stage, workers: int) -> None:
+    if workers > 1:
+        digest = hashlib.sha256()
+        for value in stage.state_dict().values():
+            digest.update(value.cpu().numpy().tobytes())
+        digests = [""] * workers
+        distributed.all_gather_object(digests, digest.hexdigest())
+        if len(set(digests)) > 1:
+            raise RayflowError("The workers' weights have drifted apart.")

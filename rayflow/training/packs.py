@@ -4,24 +4,15 @@ import io
 import json
 import zipfile
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from PIL import Image
 
 from rayflow.errors import InputError
+from rayflow.examples import Example
 
-FORMAT_VERSION = 1
-
-
-@dataclass
-class Example:
-    """Aligned pictures by name. Those with three channels are photos, the others label maps."""
-
-    source: str
-    layers: dict[str, np.ndarray]
-    held_out: bool = False
+FORMAT_VERSION = 2
 
 
 def write_pack(path: Path, examples: Iterable[Example], jpeg_quality: int = 88) -> None:
@@ -42,13 +33,14 @@ def read_pack(path: Path) -> list[Example]:
     if not zipfile.is_zipfile(path):
         raise InputError(f"{path} is not a training pack; `python -m rayflow.datasets` makes them.")
     with zipfile.ZipFile(path) as pack:
+        index = json.loads(pack.read("index.json"))
+        if index["version"] != FORMAT_VERSION:
+            raise InputError(f"{path} is from another release. Run `python -m rayflow.datasets`.")
         return [
             Example(
                 source,
                 {name: np.array(Image.open(pack.open(f"{number}/{name}"))) for name in names},
                 held_out,
             )
-            for number, (source, names, held_out) in enumerate(
-                json.loads(pack.read("index.json"))["examples"]
-            )
+            for number, (source, names, held_out) in enumerate(index["examples"])
         ]

@@ -1,4 +1,4 @@
-"""ImageNet weights for the ResNet trunk, kept beside the packs so that training needs no hub."""
+"""ImageNet weights, kept beside the packs so that training needs no hub."""
 
 from pathlib import Path
 
@@ -7,7 +7,7 @@ from torch import nn
 
 from rayflow.models.resnet import ResNetTrunk
 
-TRUNK_FILE = "resnet18.safetensors"
+TRUNK_FILE, VGG_FILE = "resnet18.safetensors", "vgg16.safetensors"
 
 
 def load_trunks(module: nn.Module, packs: Path) -> None:

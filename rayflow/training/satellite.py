@@ -7,7 +7,9 @@ import torch
 from torch import Tensor
 
 from rayflow.classes import BUILDING, ROAD, SIDEWALK, TREE, bits
+from rayflow.examples import Example
 from rayflow.models.satellite import SatelliteNet
+from rayflow.surface.layers import NO_HEIGHT
 from rayflow.training.augment import (
     in_colours_of,
     random_view,
@@ -15,9 +17,9 @@ from rayflow.training.augment import (
     resensed,
     with_long_shadows,
 )
-from rayflow.training.loop import Batch, Stage, descend, stacked
-from rayflow.training.losses import masked_mean, partial_label_loss
-from rayflow.training.packs import Example
+from rayflow.training.config import Config
+from rayflow.training.losses import class_l1, masked_mean, partial_label_loss
+from rayflow.training.stage import Batch, Stage, coloured, descend, optimizer_for, stacked
 
 _CELL = 32
 # Pardubice alone labels every class and has building heights, so it gets about half the crops.
@@ -27,35 +29,33 @@ _SHARES = {"pardubice": 14.0, "molndal-se": 2.5, "naip-trees": 1.5, "vegas-us-ro
 def _crop_odds(example: Example) -> np.ndarray:
     """How often to centre a crop on each cell: fields teach little, tall houses most."""
     allowed = example.layers["allowed"]
-    interest = 0.04 + np.isin(allowed, [bits(BUILDING), bits(ROAD)]) + 0.1 * (allowed == bits(TREE))
+    interest = (
+        0.04 * (allowed > 0)
+        + np.isin(allowed, [bits(BUILDING), bits(ROAD)])
+        + 0.1 * (allowed == bits(TREE))
+    )
     if "height_dm" in example.layers:
-        interest = interest + (allowed == bits(BUILDING)) * (example.layers["height_dm"] > 95)
+        height_dm = example.layers["height_dm"]
+        interest += (allowed == bits(BUILDING)) & (height_dm > 95) & (height_dm < NO_HEIGHT)
     rows, columns = (side // _CELL for side in allowed.shape)
     cells = interest[: rows * _CELL, : columns * _CELL].reshape(rows, _CELL, columns, _CELL)
     # Squaring favours the densest streets.
     return cells.mean(axis=(1, 3)) * (0.3 + cells.mean(axis=(1, 3)))
 
 
-class SatelliteStage(Stage):
-    def __init__(self, net: SatelliteNet, examples: list[Example], batch_size: int) -> None:
-        super().__init__()
-        self.net = net
-        self.batch_size = batch_size
-        self.crop = max(160, net.body.stride)
-        self.examples = [example for example in examples if not example.held_out]
-        self.cell_odds = [_crop_odds(example) for example in self.examples]
-        sources = np.array([example.source for example in self.examples])
+class SatelliteSampler:
+    def __init__(self, examples: list[Example], config: Config, stride: int) -> None:
+        self.examples, self.batch_size = examples, config.satellite.batch_size
+        self.crop = max(160, stride)
+        self.cell_odds = [_crop_odds(example) for example in examples]
+        sources = np.array([example.source for example in examples])
         self.odds = np.array([cells.sum() for cells in self.cell_odds])
         for source in set(sources):
             members = sources == source
             self.odds[members] *= _SHARES.get(source, 0.9) / self.odds[members].sum()
         self.odds /= self.odds.sum()
-        pretrained = [p for name, p in net.named_parameters() if ".trunk." in name]
-        fresh = [p for name, p in net.named_parameters() if ".trunk." not in name]
-        groups = [{"params": pretrained, "lr": 3e-3}, {"params": fresh, "lr": 2e-3}]
-        self.optimizers = [torch.optim.AdamW(groups, weight_decay=0.02, fused=True)]
 
-    def batch(self, rng: np.random.Generator) -> Batch:
+    def __call__(self, rng: np.random.Generator) -> Batch:
         chosen = rng.choice(len(self.examples), self.batch_size, p=self.odds)
         samples = [self._sample(number, rng) for number in chosen]
         # Otherwise a town's tint tells which classes its labels leave open.
@@ -73,23 +73,45 @@ class SatelliteStage(Stage):
         # Half the crops stay near north-up, where shadows fall as they do in use.
         turn_rad = rng.uniform(-np.pi, np.pi) if rng.random() < 0.5 else rng.normal(0, 0.4)
         scale = float(np.exp(rng.normal(0, 0.1)))
-        view = random_view(layers, (row, column), self.crop, scale, turn_rad, rng.random() < 0.5)
+        aerial = {name: layer for name, layer in layers.items() if not name.startswith("street")}
+        view = random_view(aerial, (row, column), self.crop, scale, turn_rad, rng.random() < 0.5)
         if rng.random() < 0.3:
             view["rgb"] = with_long_shadows(view["rgb"], view["allowed"] == bits(BUILDING), rng)
             view.pop("height_dm", None)  # the shadows now tell of other heights
         return {
             "rgb": resensed(recoloured(view["rgb"], rng, rng.uniform(0.2, 1.2)), rng),
-            "allowed": view["allowed"],
-            "height_m": view.get("height_dm", torch.zeros_like(view["allowed"])) / 10,
+            "allowed": view["allowed"].byte(),
+            "height_dm": view.get("height_dm", torch.zeros_like(view["allowed"])).int(),
         }
+
+
+def satellite_losses(
+    logits: Tensor, height_m: Tensor, batch: Batch, config: Config
+) -> dict[str, Tensor]:
+    """The height counts only where something stands: the classes say where the ground is bare."""
+    allowed, true_dm = batch["allowed"].long(), batch["height_dm"]
+    if config.class_loss == "l1":
+        classes = class_l1(logits, allowed)
+    else:
+        classes = partial_label_loss(logits, allowed, (ROAD, ROAD, ROAD, SIDEWALK, BUILDING, TREE))
+    error = masked_mean((height_m - true_dm / 10).abs(), (true_dm > 0) & (true_dm < NO_HEIGHT))
+    return {
+        "satellite_classes": config.losses.satellite_classes * classes,
+        "satellite_height": config.losses.satellite_height * error / 10,
+    }
+
+
+class SatelliteStage(Stage):
+    def __init__(self, net: SatelliteNet, config: Config) -> None:
+        super().__init__()
+        self.net, self.config = net, config
+        self.optimizers = [optimizer_for(net.parameters(), config, "satellite")]
 
     def step(self, batch: Batch) -> dict[str, Tensor]:
         logits, height_m = self.net(batch["rgb"])
-        error_m = (height_m - batch["height_m"]).abs()
-        losses = {
-            "classes": partial_label_loss(
-                logits, batch["allowed"], (ROAD, ROAD, ROAD, SIDEWALK, BUILDING, TREE)
-            ),
-            "height": 0.08 * masked_mean(error_m, batch["height_m"] > 0),
-        }
-        return descend(self.optimizers[0], losses)
+        return descend(self.optimizers[0], satellite_losses(logits, height_m, batch, self.config))
+
+    def picture(self, batch: Batch) -> Tensor:
+        logits, height_m = self.net(batch["rgb"][:1])
+        panels = batch["rgb"][0], coloured(logits[0].argmax(dim=0)), height_m.expand(3, -1, -1) / 30
+        return torch.cat(panels, dim=2)

@@ -1,168 +1,145 @@
-"""Training the street stage: the refiner, BicycleGAN and the texture encoder."""
+"""Training the street stage: first the refiner, then BicycleGAN with the texture encoder."""
 
-import copy
-from dataclasses import fields
-
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from rayflow.classes import BUILDING, PANORAMA_CLASSES, SKY
+from rayflow.classes import SIDEWALK, SKY
+from rayflow.metrics.perceptual import Lpips
 from rayflow.models.discriminator import Discriminator
-from rayflow.models.presets import Preset
-from rayflow.models.street import StreetNet, conditions
-from rayflow.training.augment import as_photo, recoloured
-from rayflow.training.facades import random_terrace
-from rayflow.training.hints import Hints, estimate_hints
-from rayflow.training.loop import Batch, Stage, descend, stacked
-from rayflow.training.losses import masked_mean
-from rayflow.training.packs import Example
-
-# Arcachon's many pictures are narrow strips full of lens flare.
-_ODDS = {"amsterdam": 0.8, "arcachon": 0.15, "french-cities": 1.0, "poly-haven": 1.3, "cvact": 2.5}
-_TERRACE_SHARE = 0.45
-_AVERAGE_DECAY = 0.995
+from rayflow.models.street import Conditions, StreetNet, class_shares
+from rayflow.training.config import Config
+from rayflow.training.losses import alignment_weights, gan_loss, inverse_loss, kl_loss, masked_mean
+from rayflow.training.stage import Batch, Stage, coloured, descend, optimizer_for
 
 
-class StreetStage(Stage):
-    """`averaged` is a running mean of the weights, and is the network to keep."""
+def conditions_of(batch: Batch) -> Conditions:
+    return Conditions(*(batch[name] for name in Conditions._fields if name in batch))
 
-    def __init__(
-        self, net: StreetNet, preset: Preset, examples: list[Example], batch_size: int
-    ) -> None:
+
+def class_loss(shares: Tensor, batch: Batch, config: Config) -> Tensor:
+    """Lu et al.'s weighted L1, at the size of `shares`."""
+    step = batch["truth"].shape[1] // shares.shape[2]
+    pixels = (..., *(slice(step // 2, None, step),) * 2)
+    truth = batch["truth"][pixels]
+    weights = alignment_weights(batch["classes"][pixels], truth, config.losses.misaligned)
+    error = (shares - class_shares(truth)).abs().sum(dim=1, keepdim=True)
+    return config.losses.street_classes * masked_mean(weights * error, truth[:, None] <= SKY)
+
+
+class RefinerStage(Stage):
+    def __init__(self, net: StreetNet, config: Config) -> None:
         super().__init__()
-        self.net = net
-        self.averaged = copy.deepcopy(net).requires_grad_(False)
-        # BicycleGAN has one for pictures from encoded latents and one for random latents.
-        self.critics = nn.ModuleList(Discriminator(preset.discriminator_widths) for _ in range(2))
-        self.batch_size = batch_size
-        self.facades = [example for example in examples if "layout" in example.layers]
-        self.panoramas = [example for example in examples if "classes" in example.layers]
-        self.hints = [estimate_hints(e.layers["rgb"], e.layers["classes"]) for e in self.panoramas]
-        self.odds = np.array([_ODDS.get(example.source, 1.0) for example in self.panoramas])
-        self.shows_nadir = np.array([hints.known[-1].any() for hints in self.hints])
-        self.stride = max(net.generator.stride, net.refiner.stride * net.refiner_downscale)
-        self.optimizers = [
-            torch.optim.Adam(module.parameters(), 8e-4, betas=(0.5, 0.99), fused=True)
-            for module in (net, self.critics)
-        ]
-
-    def batch(self, rng: np.random.Generator) -> Batch:
-        # Most cameras hide the ground below them, so most batches stop short of it.
-        to_nadir = self.shows_nadir.any() and rng.random() < 0.3
-        shape = (256, 80) if to_nadir else (160, 112)
-        rows, columns = (-(-side // self.stride) * self.stride for side in shape)
-        odds = self.odds * self.shows_nadir if to_nadir else self.odds
-        chosen = rng.choice(len(odds), self.batch_size, p=odds / odds.sum())
-        return stacked([self._sample(number, rows, columns, rng) for number in chosen])
-
-    def _sample(self, number: int, rows: int, columns: int, rng: np.random.Generator) -> Batch:
-        whole = self.hints[number]
-        height, width = whole.known.shape
-        picked = (rng.integers(width) + np.arange(columns) * rng.choice([-1, 1])) % width
-        hints = Hints(*(getattr(whole, field.name)[:, picked] for field in fields(Hints)))
-        if self.facades and rng.random() < _TERRACE_SHARE:
-            terrace = random_terrace(self.facades, height, columns, rng)
-            for layer, value in (
-                (hints.rgb, terrace.rgb[terrace.covers]),
-                (hints.colour, terrace.wall_colour[terrace.covers]),
-                (hints.layout, terrace.layout[terrace.covers]),
-                (hints.range_m, terrace.range_m[terrace.covers]),
-                (hints.classes, BUILDING),
-                (hints.true_classes, BUILDING),
-                (hints.known, terrace.rgb[terrace.covers].max(axis=1) > 0.03),  # black: no photo
-                (hints.grain, 0),
-            ):
-                layer[terrace.covers] = value
-        gain = np.exp(rng.normal(0.08, 0.1) + rng.normal(0, 0.02, 3)).astype(np.float32)
-        gain = np.where(hints.true_classes[..., None] == SKY, np.float32(1), gain)
-        rgb, colour = (
-            torch.from_numpy(np.minimum(layer * gain, 1)).permute(2, 0, 1)
-            for layer in (hints.rgb, hints.colour)
-        )
-        # The noise is the generator's only source for the finest detail.
-        grain = hints.grain + rng.standard_normal(hints.grain.shape, np.float32) * 0.08
-        classes, range_m, layout, grain = (
-            torch.from_numpy(layer)[None]
-            for layer in (hints.classes, hints.range_m, hints.layout, grain)
-        )
-        aerial = self.panoramas[number].layers.get("aerial")
-        return {
-            "given": conditions(classes, colour[None], range_m, layout, grain)[0, :, :rows],
-            "rgb": rgb[:, :rows],
-            "known": torch.from_numpy(hints.known[None, :rows]).float(),
-            "classes": torch.from_numpy(hints.true_classes[:rows]).long(),
-            "aerial": torch.zeros(3, 64, 64) if aerial is None else self._aerial(aerial, rng),
-            "paired": torch.tensor([aerial is not None]),
-        }
-
-    @staticmethod
-    def _aerial(aerial: np.ndarray, rng: np.random.Generator) -> Tensor:
-        small = F.interpolate(as_photo(aerial)[None], (64, 64), mode="area")[0]
-        return recoloured(small.rot90(int(rng.integers(4)), (1, 2)), rng, 2.0)
+        self.net, self.config = net, config
+        self.optimizers = [optimizer_for(net.refiner.parameters(), config, "refiner")]
 
     def step(self, batch: Batch) -> dict[str, Tensor]:
-        given, known = batch["given"], batch["known"]
-        shares = F.one_hot(batch["classes"], PANORAMA_CLASSES).permute(0, 3, 1, 2).float()
-        real = torch.lerp(torch.full_like(batch["rgb"], 0.5), batch["rgb"], known)
-        split = len(real) - max(len(real) // 4, 1)
-        encoded, sampled = slice(0, split), slice(split, None)
+        loss = class_loss(self.net.refine(conditions_of(batch)), batch, self.config)
+        return descend(self.optimizers[0], {"street_classes": loss})
 
-        def sky_of(picture: Tensor) -> Tensor:
-            """The latent stands for the weather; the hints already carry the rest."""
-            return (0.5 + (picture - 0.5) * shares[:, SKY, None])[:, :, :128]
+    def picture(self, batch: Batch) -> Tensor:
+        shares = F.interpolate(self.net.refine(conditions_of(batch)), batch["truth"].shape[1:])
+        maps = batch["classes"], shares.argmax(dim=1), batch["truth"]
+        return torch.cat([coloured(classes[0]) for classes in maps], dim=2)
 
-        mean, log_variance = self.net.photo_encoder(sky_of(real))
-        noise = torch.randn_like(mean)
-        latent = torch.cat([(mean + noise * (log_variance / 2).exp())[encoded], noise[sampled]])
-        fake = torch.lerp(real, self.net.paint(given, shares, latent), known)
 
-        frozen = {n: p.detach() for n, p in self.net.photo_encoder.named_parameters()}
-        recovered, _ = torch.func.functional_call(
-            self.net.photo_encoder, frozen, sky_of(fake)[sampled]
-        )
-        from_aerial, _ = self.net.texture_encoder(batch["aerial"])
-        losses = {
-            "refiner": 10 * masked_mean((self.net.refine(given) - shares).square(), known),
-            "image": 20 * masked_mean((fake - real)[encoded].abs(), known[encoded]),
-            "latent": 0.1 * (recovered - noise[sampled]).abs().mean(),
-            "kl": 0.005 * (mean.square() + log_variance.exp() - 1 - log_variance).sum(dim=1).mean(),
-            "texture": 0.2 * masked_mean((from_aerial - mean.detach()).abs(), batch["paired"]),
-        }
+def critics_for(net: StreetNet) -> nn.ModuleList:
+    """BicycleGAN has one for encoded latents and one for random ones. A baseline has no latent."""
+    widths = net.preset.discriminator_widths
+    return nn.ModuleList(Discriminator(widths) for _ in range(1 if net.is_baseline else 2))
 
-        critic_losses = {}
-        real_features = []
-        for name, critic, part in zip(
-            ("encoded", "sampled"), self.critics, (encoded, sampled), strict=True
-        ):
-            pictures = torch.cat([real[part], fake[part].detach()])
-            scores, features = critic(pictures, shares[part].repeat(2, 1, 1, 1))
-            on_real, on_fake = scores.chunk(2)
-            critic_losses[f"critic_{name}"] = ((on_real - 1).square() + on_fake.square()).mean()
-            real_features.append([level.detach().chunk(2)[0] for level in features])
-        critic_losses = descend(self.optimizers[1], critic_losses)
 
-        self.critics.requires_grad_(False)
-        scores, features = self.critics[0](fake[encoded], shares[encoded])
-        losses["gan_encoded"] = (scores - 1).square().mean()
-        losses["features"] = (
-            2
-            * torch.stack(
-                [
-                    F.l1_loss(ours, theirs)
-                    for ours, theirs in zip(features, real_features[0], strict=True)
-                ]
-            ).mean()
-        )
-        scores, _ = self.critics[1](fake[sampled], shares[sampled])
-        losses["gan_sampled"] = 0.3 * (scores - 1).square().mean()
-        losses = descend(self.optimizers[0], losses)
-        self.critics.requires_grad_(True)
+class GeneratorStage(Stage):
+    name = "generator"
 
+    def __init__(
+        self, net: StreetNet, critics: nn.ModuleList, config: Config, lpips: Lpips | None
+    ) -> None:
+        super().__init__()
+        self.net, self.critics, self.config = net, critics, config
+        self._lpips = [lpips]  # in a list, so that it stays out of the checkpoints
+        self.optimizers = [
+            optimizer_for(module.parameters(), config, self.name, adversarial=True)
+            for module in (net, critics)
+        ]
+
+    def step(self, batch: Batch) -> dict[str, Tensor]:
         with torch.no_grad():
-            for average, weight in zip(
-                self.averaged.parameters(), self.net.parameters(), strict=True
-            ):
-                average.lerp_(weight, 1 - _AVERAGE_DECAY)
-        return losses | critic_losses
+            shares = self.net.refine(conditions_of(batch))
+        losses, critic_losses = self.losses(batch, shares)
+        return descend(self.optimizers[0], losses) | critic_losses
+
+    def picture(self, batch: Batch) -> Tensor:
+        painted = self.net(conditions_of(batch), self.net.latent_of(batch["aerial"]))
+        return torch.cat([batch["draft"][0], painted[0], batch["photo"][0]], dim=2)
+
+    def losses(self, batch: Batch, shares: Tensor) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+        """Updates the critics. Returns the generator's weighted terms, and the critics'."""
+        net, weights, given = self.net, self.config.losses, conditions_of(batch)
+        # Vehicles, people and the camera's rig are hidden on both sides, so none is learned.
+        known = (batch["truth"][:, None] <= SKY).float()
+        blank = given.draft if net.sees_geometry else torch.full_like(known, 0.5)
+        real = blank + (batch["photo"] - blank) * known
+        split = len(real) if net.is_baseline else len(real) - max(len(real) // 4, 1)
+        encoded, sampled = slice(split), slice(split, None)
+
+        latent, losses = real.new_zeros(len(real), net.preset.latent), {}
+        if not net.is_baseline:
+            mean, log_variance = (value.float() for value in net.photo_encoder(real))
+            noise = torch.randn_like(mean)
+            latent = torch.cat([(mean + noise * (log_variance / 2).exp())[encoded], noise[sampled]])
+            from_aerial = net.latent_of(batch["aerial"])
+            losses["kl"] = kl_loss(mean, log_variance)
+            # With no aerial picture there is nothing to tell, so the encoder is held to the prior.
+            losses["texture"] = (from_aerial - mean.detach() * batch["paired"]).abs().mean()
+        painted = net.paint(given, shares, latent)
+        picture = painted[:, :3]
+        fake = blank + (picture - blank) * known
+        if not net.is_baseline:
+            frozen = {name: p.detach() for name, p in net.photo_encoder.named_parameters()}
+            recovered, _ = torch.func.functional_call(net.photo_encoder, frozen, fake[sampled])
+            losses["latent"] = (recovered - noise[sampled]).abs().mean()
+        losses |= self._likeness(batch, picture, fake[encoded], real[encoded])
+
+        labels = class_shares(batch["truth"] * (not net.is_baseline))
+        critic_losses: Batch = {}
+        if weights.gan:
+            parts = {"encoded": encoded, "sampled": sampled}
+            critic_losses, losses["gan"] = self._judged(real, fake, labels, parts)
+
+        losses = {n: getattr(weights, n) * v for n, v in losses.items() if getattr(weights, n)}
+        if net.variant == "fork":
+            losses["street_classes"] = class_loss(painted[:, 3:].softmax(dim=1), batch, self.config)
+        return losses, critic_losses
+
+    def _judged(
+        self, real: Tensor, fake: Tensor, labels: Tensor, parts: dict[str, slice]
+    ) -> tuple[Batch, Tensor]:
+        """Updates each critic on its part of the batch, and then asks it about the fakes."""
+        judged, kind = list(zip(self.critics, parts.items(), strict=False)), self.config.gan_loss
+        losses = {
+            f"critic_{name}": gan_loss(critic(real[part].detach(), labels[part]), True, kind)
+            + gan_loss(critic(fake[part].detach(), labels[part]), False, kind)
+            for critic, (name, part) in judged
+        }
+        losses = descend(self.optimizers[1], losses)
+        fooling = [gan_loss(c(fake[part], labels[part]), True, kind) for c, (_, part) in judged]
+        return losses, torch.stack(fooling).sum()
+
+    def _likeness(self, batch: Batch, picture: Tensor, fake: Tensor, real: Tensor) -> Batch:
+        config, count, (lpips,) = self.config, len(fake), self._lpips
+        aligned = alignment_weights(batch["classes"], batch["truth"], config.losses.misaligned)
+        error = F.avg_pool2d((fake - real) * aligned[:count], config.colour_scale)
+        losses = {"image": error.abs().mean()}
+        if self.net.sees_geometry:
+            change = picture - batch["draft"]
+            broad = F.avg_pool2d(change, config.colour_scale)
+            broad = F.interpolate(broad, change.shape[2:], mode="bilinear")
+            losses["draft_detail"] = (change - broad).abs().mean()
+            floor = (batch["classes"] <= SIDEWALK) * batch["paired"][..., None]
+            losses["inverse"] = inverse_loss(
+                picture, batch["x_m"], batch["y_m"], floor.float(), batch["underfoot"]
+            )
+        if lpips:
+            losses["lpips"] = lpips(fake, lpips.features(real)).mean()
+        return losses

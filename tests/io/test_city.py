@@ -10,8 +10,8 @@ from rayflow.errors import InputError
 from rayflow.geometry.window import Window
 from rayflow.io.city import open_city
 from rayflow.io.heights import Heights
-from rayflow.io.store import Location
 from rayflow.settings import SourceSettings
+from rayflow.store import Location
 from rayflow.surface.layers import MAPPED
 from rayflow.synthetic import Town
 from tests.helpers import box, moved, write_geojson, write_raster

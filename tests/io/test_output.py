@@ -10,7 +10,7 @@ from PIL import ExifTags, Image
 from rayflow.errors import InputError
 from rayflow.io import output
 from rayflow.io.sphere import FileNames, as_sphere
-from rayflow.io.store import Location
+from rayflow.store import Location
 from tests.helpers import snapshot
 
 

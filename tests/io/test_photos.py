@@ -9,7 +9,7 @@ from PIL import ExifTags, Image
 from rayflow.errors import InputError
 from rayflow.io.photos import RefusedPhoto, claimed_position, read_photo
 from rayflow.io.queries import fingerprint, read_landmarks, read_queries
-from rayflow.io.store import Location
+from rayflow.store import Location
 
 
 def saved(size, kind="JPEG", orientation=1, focal_mm=None, **options):

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from rayflow.errors import InputError
 from rayflow.io.points import read_points
-from rayflow.io.store import Location
+from rayflow.store import Location
 
 EXPECTED = [("007", 50.5, -15.25, 90.0), ("Nám, 2", 50.75, 15.5, 0.0)]
 

@@ -7,15 +7,16 @@ import numpy as np
 import pytest
 
 from rayflow.classes import PHOTO_CLASSES, SKY
+from rayflow.geometry.lens import Lens
 from rayflow.geometry.window import Window
 from rayflow.localization import signatures
+from rayflow.localization.answer import Circle, distance_m
 from rayflow.localization.calibration import Calibration
 from rayflow.localization.colour import colour_scores, rendered_contrasts
 from rayflow.localization.likelihood import pixel_scores
 from rayflow.localization.locate import by_pose
 from rayflow.localization.relief import Relief, Viewer
-from rayflow.localization.search import Circle, distance_m
-from rayflow.localization.view import Lens, View
+from rayflow.localization.view import View
 from rayflow.synthetic import BLOCK, Town
 
 WINDOW = Window(0, 0, 3 * BLOCK, 3 * BLOCK)

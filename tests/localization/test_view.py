@@ -6,8 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from rayflow.classes import BUILDING, OCCLUDER, PHOTO_CLASSES, ROAD, SIDEWALK, SKY, TREE
+from rayflow.geometry.lens import Lens
 from rayflow.localization.segment import class_of_label
-from rayflow.localization.view import Lens, View
+from rayflow.localization.view import View
 
 shares = st.floats(0.01, 0.99)
 

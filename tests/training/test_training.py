@@ -9,7 +9,8 @@ from safetensors.torch import save_file
 
 from rayflow.classes import BUILDING, GROUND, ROAD, SKY, TREE, bits
 from rayflow.errors import RayflowError
-from rayflow.io.models import read_model
+from rayflow.examples import Example
+from rayflow.models.model import Model
 from rayflow.models.presets import PRESETS
 from rayflow.models.resnet import ResNetTrunk
 from rayflow.models.satellite import SatelliteNet
@@ -18,7 +19,7 @@ from rayflow.models.street import StreetNet
 from rayflow.synthetic import Town
 from rayflow.training.loop import train
 from rayflow.training.losses import partial_label_loss
-from rayflow.training.packs import Example, write_pack
+from rayflow.training.packs import write_pack
 from rayflow.training.pretrained import TRUNK_FILE
 from rayflow.training.satellite import SatelliteStage
 from rayflow.training.segmenter import SegmenterStage
@@ -114,6 +115,6 @@ def test_one_command_trains_a_model_without_ray_or_rasterio(tmp_path):
     )
     arguments = [tmp_path, tmp_path / "run", "--steps", "1", "--batch-size", "2"]
     subprocess.run([sys.executable, "-c", program, *arguments], check=True)
-    model = read_model(str(tmp_path / "run"))
-    assert model.hash_of("street") != read_model("default").hash_of("street")
+    model = Model.read(str(tmp_path / "run"))
+    assert model.hash_of("street") != Model.read("default").hash_of("street")
     assert not any(net.training for net in (model.satellite(), model.street(), model.segmenter()))

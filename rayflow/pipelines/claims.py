@@ -1,6 +1,16 @@
-"""Who has claimed which tile. Alone in this module, so that its actor does not import torch."""
+"""Who computes which tile. Alone in this module, so that its actor imports nothing heavy."""
 
 from collections.abc import Hashable
+
+
+class Claims:
+    """A worker on its own computes every tile."""
+
+    def take(self, key: Hashable) -> bool:
+        return True
+
+    def release(self, key: Hashable) -> None:
+        pass
 
 
 class Registry:

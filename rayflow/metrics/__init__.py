@@ -1,0 +1,1 @@
+"""The papers' measures. Works on arrays; imports neither Ray nor rasterio."""

@@ -1,0 +1,50 @@
+"""What a cluster has, and what it can start. Import it inside `ray_session`."""
+
+from dataclasses import dataclass
+
+import ray
+from ray._private.state import state
+
+from rayflow.errors import InputError
+
+
+@dataclass(frozen=True)
+class Resources:
+    cpus: int  # on the nodes that are up
+    gpus: int
+    memory: int
+    most_cpus: int  # once the autoscaler has started all that it may
+    most_gpus: int
+
+    @classmethod
+    def of_cluster(cls) -> "Resources":
+        now, most = ray.cluster_resources(), state.get_max_resources_from_cluster_config() or {}
+        return cls(
+            *(int(now.get(name, 0)) for name in ("CPU", "GPU", "memory")),
+            *(int(max(now.get(name, 0), most.get(name, 0))) for name in ("CPU", "GPU")),
+        )
+
+    def uses_gpus(self, device: str) -> bool:
+        """Refuses a job that could never be scheduled."""
+        if device == "gpu" and not self.most_gpus:
+            raise InputError("--device gpu: the cluster has no GPU, and cannot start any.")
+        if not self.most_cpus:
+            raise InputError(
+                "The cluster has no node with a CPU for jobs, and cannot start any. "
+                "Add a worker node."
+            )
+        return device != "cpu" and self.most_gpus > 0
+
+
+def share(devices: int, takers: int) -> float:
+    """The largest part of one device that lets all the takers fit."""
+    return int(100 / -(-takers // max(devices, 1))) / 100
+
+
+def assigned_device() -> str:
+    """In a worker. One that was given no GPU still sees them all, so this asks Ray first."""
+    if not ray.get_gpu_ids():
+        return "cpu"
+    import torch
+
+    return "cuda" if torch.cuda.is_available() else "cpu"

@@ -1,0 +1,1 @@
+"""What people look at: the viewer, evidence pages, exports and score tables."""
