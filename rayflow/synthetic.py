@@ -11,7 +11,9 @@ import numpy as np
 
 from rayflow.classes import BUILDING, GROUND, ROAD, SIDEWALK, TREE
 from rayflow.geometry.scale import METRES_PER_PIXEL
+from rayflow.geometry.window import Window
 from rayflow.store import PathLike
+from rayflow.surface.compose import Surface, scrambled
 
 BLOCK = 144  # pixels from one street to the next; a street runs through the middle of a block
 _ROAD, _KERB, _PLOT = 7, 11, 29
@@ -65,6 +67,21 @@ class Town:
         rgb[sunlit_m > height_m + 0.5] *= _SHADOW
         rgb = cv2.GaussianBlur(rgb, (0, 0), 0.6) + rng.normal(0, 2, rgb.shape)
         return Block(rgb.clip(1, 255).astype(np.uint8), height_m, classes)
+
+    def surface(self) -> Surface:
+        """The true surface of the whole town, with its top-left corner at the grid's origin."""
+        blocks = [
+            [self.block(row, column) for column in range(self.blocks)] for row in range(self.blocks)
+        ]
+        rgb, height_m, classes = (
+            np.vstack([np.hstack([getattr(block, name) for block in row]) for row in blocks])
+            for name in ("rgb", "height_m", "classes")
+        )
+        codes, known = scrambled(*np.indices(classes.shape) // _PLOT), np.ones(classes.shape, bool)
+        road_odds = (classes == ROAD) * np.uint8(255)
+        return Surface(
+            Window(0, 0, *classes.shape), rgb, height_m, classes, codes, road_odds, known, ~known
+        )
 
     def write(self, imagery: PathLike, heights: PathLike) -> None:
         """Writes two GeoTIFFs: the imagery, and its true heights above the ground."""

@@ -44,6 +44,18 @@ RAYFLOW = [sys.executable, "-m", "rayflow"]
         ("ingest town.tif out --dsm town.tif", "a height raster has one"),
         ("ingest town.tif out --roads town.tif", "cannot be read as a vector file"),
         ("ingest nowhere://town.tif out", "cannot be opened"),
+        ("generate town.tif out --size 300", "--size: it should be 512 or 1024"),
+        ("pairs city town.tif out", "has nothing to learn from"),
+        ("pairs cvusa empty out", "is not laid out as cvusa is"),
+        ("pairs paris empty out", "paris is not a layout"),
+        ("train empty out", "not the output of `rayflow pairs`"),
+        ("train empty out --config papr", "neither a file nor one of default"),
+        ("evaluate speed empty out", "speed cannot be evaluated"),
+        ("view empty", "not the output of `rayflow generate`"),
+        ("submit -- generate town.tif out", "--address must be the cluster's dashboard"),
+        ("submit --address http://127.0.0.1:1 -- view out", "Give one of ingest"),
+        ("submit --address http://127.0.0.1:1 -- generate gone.tif out", "gone.tif does not exist"),
+        ("submit --address http://127.0.0.1:1 -- ingest s3://a:b@c/d out", "holds a password"),
         ("export empty out", "not the output of `rayflow generate`"),
     ],
 )
@@ -63,6 +75,19 @@ def test_bad_input_exits_2_with_one_line_and_writes_nothing(
     (message,) = capsys.readouterr().err.splitlines()
     assert exit.value.code == 2 and cause in message
     assert snapshot(tmp_path) == before
+
+
+@pytest.mark.parametrize(
+    "command", ["generate a b", "localize a b c", "train a b", "pairs city a b"]
+)
+def test_a_refusal_waits_for_neither_torch_nor_ray(tmp_path, command):
+    program = (
+        "import sys; sys.modules.update(torch=None, ray=None); from rayflow.cli import main; main()"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", program, *command.split()], cwd=tmp_path, capture_output=True
+    )
+    assert done.returncode == 2, done.stderr.decode()
 
 
 def test_the_demo_contacts_nothing_beyond_loopback(tmp_path):
@@ -85,6 +110,8 @@ def test_the_demo_contacts_nothing_beyond_loopback(tmp_path):
     assert done.returncode == 0, done.stderr
     count = len(list((tmp_path / "rayflow-demo/export/panoramas").glob("*.jpg")))
     assert count > 50 and f"{count} panoramas" in done.stdout
+    for page in ("export/index.html", "found-export/index.html"):
+        assert page in done.stdout and (tmp_path / "rayflow-demo" / page).exists()
     addresses = set(
         re.findall(r'(?:inet_addr\(|AF_INET6, )"([^"]+)"', (tmp_path / "calls").read_text())
     )

@@ -56,7 +56,7 @@ def _trace_panorama(
         last_solid, last_end_m, last_height_m = -2, 0.0, 0.0
         for sample in range(np.searchsorted(ranges_m, clearance_m), len(ranges_m)):
             end_m = float(ranges_m[sample])
-            if horizon * (end_m - 1) > max(highest_m - z_m, 0):  # nothing farther can show
+            if horizon > 0 and horizon * (end_m - 1) > highest_m - z_m:  # nothing farther shows
                 break
             x, y = x0 + step_x * end_m, y0 + step_y * end_m
             # Most samples are far from any wall, which the nearest pixel is enough to tell.

@@ -99,8 +99,7 @@ def compose(read: Callable[[Window], Layers], window: Window, coarse_dsm: bool) 
 
     height_m = _crowns_m(tree, guess_m)
     codes = np.zeros(outer.shape, np.uint8)
-    rows, columns = np.nonzero(building)
-    height_m[rows, columns], codes[rows, columns] = _houses(building, rows, columns, guess_m, outer)
+    height_m[building], codes[building] = _houses(building, guess_m, has_dsm, outer)
     if footprint.any():
         codes[footprint] = layers["footprint"][footprint]
         np.copyto(height_m, layers["roof_dm"] * np.float32(0.1), where=layers["roof_dm"] > 0)
@@ -163,7 +162,7 @@ def _upright(dsm_m: np.ndarray) -> np.ndarray:
     # A sharp step in the data, such as a low wing beside a tower, is no ramp.
     beside_step = cv2.dilate(is_level(dsm_m).view(np.uint8), np.ones((5, 5))).view(bool)
     ramp = (np.minimum(below_m, above_m) > _LOWEST_M) & ~beside_step
-    return np.where(ramp, np.where(below_m < above_m, top_m, foot_m), dsm_m)
+    return np.where(ramp, np.where(below_m <= above_m, top_m, foot_m), dsm_m)
 
 
 def _squared(building: np.ndarray) -> np.ndarray:
@@ -195,12 +194,13 @@ def _crowns_m(tree: np.ndarray, guess_m: np.ndarray) -> np.ndarray:
 
 
 def _houses(
-    building: np.ndarray, rows: np.ndarray, columns: np.ndarray, guess_m: np.ndarray, window: Window
+    building: np.ndarray, guess_m: np.ndarray, known: np.ndarray, window: Window
 ) -> tuple[np.ndarray, np.ndarray]:
     """A level roof and a code for each building pixel: one for a house, one per plot in a block."""
     count, labels, boxes, _ = cv2.connectedComponentsWithStats(
         building.view(np.uint8), connectivity=4
     )
+    rows, columns = np.nonzero(building)
     house = labels[rows, columns]
     detached = (boxes[:, 2:4].max(axis=1) <= _LONGEST_HOUSE)[house]
     plot_row = (rows + window.top) // _PLOT
@@ -214,7 +214,8 @@ def _houses(
         ]
 
     # A small footprint is a shed far more often than a tower.
-    house_m = np.minimum(mean_by(house), 1 + np.sqrt(boxes[house, 4]) * METRES_PER_PIXEL)
+    likeliest_m = 1 + np.sqrt(boxes[house, 4]) * METRES_PER_PIXEL
+    house_m = np.minimum(mean_by(house), np.where(known[rows, columns], np.inf, likeliest_m))
     roof_m = np.maximum(np.where(detached, house_m, mean_by(plot)), 2.5).round(1)
     house_code = scrambled(boxes[:count, 1] + window.top, boxes[:count, 0] + window.left)[house]
     return roof_m, np.where(detached, house_code, scrambled(plot_row, plot_column))

@@ -41,10 +41,11 @@ def atlas(seed: int, rows: int, device: torch.device) -> Tensor:
         for kind in (facades.HOUSE, facades.TERRACE, facades.BLOCK)
         for style in range(STYLES)
     ]
+    repairs = np.tanh(8 * (noise(rng, (ROWS, COLUMNS), 60, 300, 1.5) - 1.1)) / 2
     courses = np.cos(np.arange(ROWS, dtype=np.float32) * np.pi / 2)[:, None]
     for pattern, hue in (
-        (0.012 * fine + 0.02 * coarse, (1, 1, 1)),
-        (0.02 * fine + 0.035 * coarse, (1, 1, 1)),
+        (0.022 * fine + 0.034 * coarse + 0.05 * repairs, (1, 1, 1)),
+        (0.03 * fine + 0.04 * coarse, (1, 1, 1)),
         (0.08 * fine + 0.07 * coarse, (1.2, 1, 0.9)),
         (0.05 * grime + 0.08 * courses, (1, 1, 1)),
     ):

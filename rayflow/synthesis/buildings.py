@@ -16,12 +16,13 @@ _KIND_HEIGHTS_M = (8.5, 21.0)  # where houses end and terraces end
 _HIGHEST_PITCHED_M = 13.0
 _ROOF_RISE_M, _ROOF_SLOPE = 2.8, 0.75
 _PARAPET_M = 0.35
+_DAYLIGHT = np.array([0.76, 0.735, 0.73])
 _SUN = np.array([-0.6, 0.8], np.float32)  # in the south-west
 
 
 @dataclass(frozen=True)
 class Buildings:
-    """Maps (H, W, ...). All but the heights reach a pixel past each wall, where rays may end."""
+    """Maps (H, W, ...). All but the heights reach two pixels past each wall, where rays may end."""
 
     height_m: np.ndarray
     eaves_m: np.ndarray
@@ -32,11 +33,11 @@ class Buildings:
     def of(cls, surface: Surface, seed: int) -> "Buildings":
         built = surface.classes == BUILDING
         flat_m = surface.height_m * built
-        near = np.flatnonzero(cv2.dilate(built.view(np.uint8), np.ones((3, 3))))
+        near = np.flatnonzero(cv2.dilate(built.view(np.uint8), np.ones((5, 5))))
 
         def beside(values: np.ndarray) -> np.ndarray:
             """At `near`: a building's own values, lent to its open neighbours."""
-            lent = cv2.dilate(values * built, np.ones((3, 3))).take(near)
+            lent = cv2.dilate(values * built, np.ones((5, 5))).take(near)
             return np.where(built.take(near), values.take(near), lent)
 
         codes, measured = beside(surface.codes), beside(surface.measured.view(np.uint8)).view(bool)
@@ -57,7 +58,7 @@ class Buildings:
         sheet = kind * STYLES + rng.integers(STYLES, size=256)[codes]
         sunward, north_south = _wall_directions(flat_m, near)
         casts = rng.normal(1, 0.05, (256, 1)) + rng.normal(0, 0.012, (256, 3))
-        tint = NEUTRAL * casts[codes] * (0.86 + 0.15 * sunward)[:, None]
+        tint = NEUTRAL * _DAYLIGHT * casts[codes] * (1 + 0.18 * sunward)[:, None]
 
         def as_map(values: np.ndarray, kind: type) -> np.ndarray:
             whole = np.zeros((built.size, *values.shape[1:]), kind)

@@ -7,12 +7,13 @@ from rayflow.classes import BUILDING, GROUND, NO_DATA, ROAD, TREE
 from rayflow.surface.compose import Surface, greenness
 
 ALIGNMENT = 4  # local means are taken on cells of this many pixels
-_ASPHALT, _PAVING = (104, 104, 103), (134, 131, 126)
+# Colours and contrasts here and in the textures follow the training panoramas' medians.
+_ASPHALT, _PAVING = (108, 105, 100), (132, 127, 120)
 _LAWN = (92, 108, 60)
 _FAINTEST = 9  # a marking stands out by this many grey levels
 _LINES = [
-    cv2.line(np.zeros((7, 7), np.uint8), (3 - x, 3 - y), (3 + x, 3 + y), (1,))
-    for x, y in ((3, 0), (3, 1), (2, 2), (1, 3), (0, 3), (-1, 3), (-2, 2), (-3, 1))
+    cv2.line(np.zeros((9, 9), np.uint8), (4 - x, 4 - y), (4 + x, 4 + y), (1,))
+    for x, y in ((4, 0), (4, 2), (3, 3), (2, 4), (0, 4), (-2, 4), (-3, 3), (-4, 2))
 ]
 
 
@@ -60,7 +61,7 @@ def floor_maps(surface: Surface) -> np.ndarray:
     lawn_field = _softened(grassy, 1.5)
 
     bare = open_ground & lit & ~green
-    colour = towards(local_mean(rgb, bare & ~road, _PAVING, 1.0), _PAVING, 0.3, 0.55)
+    colour = towards(local_mean(rgb, bare & ~road, _PAVING, 1.0), _PAVING, 0.3, 0.35)
     lawn = towards(local_mean(rgb, open_ground & grassy, _LAWN, 0.8), _LAWN, 0.4, 0.5)
     cv2.copyTo(lawn, (lawn_field > 128).view(np.uint8), colour)
     asphalt = towards(local_mean(rgb, bare & road, _ASPHALT, 1.5), _ASPHALT, 0.2, 0.25)

@@ -6,8 +6,8 @@ import numpy as np
 from rayflow.geometry.camera import azimuths_rad, elevations_rad
 from rayflow.synthesis.noise import noise
 
-_ZENITH, _LOW_SKY, _HAZE = np.array([(138, 162, 196), (184, 199, 216), (208, 211, 214)], np.float32)
-_LIT_CLOUD, _CLOUD_BASE = np.array([(216, 216, 216), (150, 152, 158)], np.float32)
+_ZENITH, _LOW_SKY, _HAZE = np.array([(122, 146, 184), (168, 184, 204), (196, 199, 203)], np.float32)
+_LIT_CLOUD, _CLOUD_BASE = np.array([(200, 200, 202), (128, 131, 139)], np.float32)
 _SIDE = 512
 
 
@@ -17,7 +17,7 @@ def sky(rng: np.random.Generator, rows: int, cloudiness: float) -> np.ndarray:
     azimuth = azimuths_rad(2 * rows).numpy()
     # A flat layer of cloud, curved a little so that it does not shrink to nothing at the horizon.
     reach = 0.17 * _SIDE * np.cos(elevation) / (np.sin(elevation) + 0.2)
-    layer = noise(rng, (_SIDE, _SIDE), 2.5, 200, 1.95)
+    layer = noise(rng, (_SIDE, _SIDE), 2, 200, 1.8)
 
     def density(scale: float) -> np.ndarray:
         x, y = (scale * reach * turn(azimuth) for turn in (np.sin, np.cos))

@@ -62,7 +62,8 @@ def test_correlating_signatures_equals_comparing_at_each_heading(relief, index):
     colours = colour_scores(photo_from(relief), signatures.ROWS)
     some, fast, direct = index[::7], [], []
     for heading in (0.0, math.pi / 2, 2.0):
-        fast += list(signatures.correlated(some.spectra, scores, colours, np.array([heading]))[0])
+        weights = signatures.query_weights(scores, colours, np.array([heading]))
+        fast += list(signatures.best_scores(some.spectra, weights[None])[0])
         seen = Viewer(relief, 2.5).render(some.places, heading, signatures.ROWS)
         by_class = np.take_along_axis(scores[None], seen.classes.numpy()[..., None], axis=3)
         direct += list(

@@ -1,12 +1,16 @@
 import pytest
 import torch
+from safetensors.torch import save_file
 
+import rayflow
 from rayflow.errors import InputError
 from rayflow.models.model import DEFAULT_FOLDER, FILES, Model
 from rayflow.models.presets import PRESETS
+from rayflow.models.resnet import folded
 from rayflow.models.satellite import SatelliteNet
 from rayflow.models.street import CONDITION_CHANNELS, StreetNet
 from rayflow.models.unet import UNet
+from tests.helpers import moved
 
 
 @pytest.fixture(scope="module")
@@ -55,10 +59,29 @@ def test_no_output_depends_on_imagery_beyond_the_reach(files, shipped):
     ("change", "cause"),
     [
         ({"model.json": b"{}"}, "not a rayflow model"),
-        ({"model.json": b'{"version": 2, "preset": "compact"}'}, "newer rayflow"),
+        ({"model.json": b'{"version": 3, "preset": "compact"}'}, "newer rayflow"),
         ({"street.safetensors": b"\x80\x04pickle"}, "damaged"),
     ],
 )
 def test_a_bad_model_is_refused(files, change, cause):
     with pytest.raises(InputError, match=cause):
         Model("mine", files | change).street()
+
+
+def test_a_model_of_format_1_still_generates(tmp_path, files, town):
+    """That format's street networks took two more input channels."""
+    weights = StreetNet(PRESETS["compact"]).state_dict()
+    for name in ("refiner.down.0.weight", "generator.down.0.weight"):
+        weights[name] = torch.cat([weights[name], torch.full_like(weights[name][:, :2], 9)], dim=1)
+    (tmp_path / "model.json").write_text('{"version": 1, "preset": "compact"}')
+    (tmp_path / "satellite.safetensors").write_bytes(files["satellite.safetensors"])
+    save_file(weights, tmp_path / "street.safetensors")
+    assert Model.read(str(tmp_path)).street().generator.down[0].weight.max() < 9
+    assert rayflow.panorama(town[0], *moved(36, 0), model=tmp_path).image.std() > 10
+
+
+def test_folding_the_normalization_changes_nothing(files):
+    rgb, model = torch.rand(1, 3, 64, 64), Model("default", files)
+    torch.testing.assert_close(
+        folded(model.segmenter())(rgb), model.segmenter()(rgb), atol=2e-3, rtol=0
+    )

@@ -90,6 +90,19 @@ def test_a_thin_rough_thing_in_the_heights_is_not_a_house():
     assert composed(layers).classes[63, [63, 163]].tolist() == [TREE, BUILDING]
 
 
+def test_a_rounded_house_gets_its_corners_back_from_any_window():
+    layers = guessed()
+    rows, columns = np.indices(WINDOW.shape)
+    layers["guess"][(np.abs(rows - 260) / 14) ** 4 + (np.abs(columns - 150) / 22) ** 4 < 1] = (
+        BUILDING
+    )
+    house, window = composed(layers).classes[240:, 120:180] == BUILDING, Window(255, 160, 300, 200)
+    assert house.sum() == house.any(axis=0).sum() * house.any(axis=1).sum() > 1000
+    assert (
+        composed(layers, window).classes == composed(layers).classes[window.within(WINDOW)]
+    ).all()
+
+
 def test_coarse_heights_scale_the_guessed_outlines():
     layers = guessed()
     layers["dsm_dm"][:] = 210

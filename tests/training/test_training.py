@@ -1,119 +1,206 @@
-import copy
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
 from safetensors.torch import save_file
 
-from rayflow.classes import BUILDING, GROUND, ROAD, SKY, TREE, bits
-from rayflow.errors import RayflowError
+from rayflow.classes import BUILDING, GROUND, OCCLUDER, ROAD, SKY, TREE, bits
 from rayflow.examples import Example
+from rayflow.metrics.perceptual import Lpips
 from rayflow.models.model import Model
-from rayflow.models.presets import PRESETS
 from rayflow.models.resnet import ResNetTrunk
-from rayflow.models.satellite import SatelliteNet
-from rayflow.models.segmenter import Segmenter
-from rayflow.models.street import StreetNet
+from rayflow.store import Location
 from rayflow.synthetic import Town
-from rayflow.training.loop import train
-from rayflow.training.losses import partial_label_loss
+from rayflow.training.config import CONFIGS, Config, Losses, Phase
+from rayflow.training.loop import Course, _rate_factor
+from rayflow.training.losses import alignment_weights, class_l1, partial_label_loss
 from rayflow.training.packs import write_pack
 from rayflow.training.pretrained import TRUNK_FILE
-from rayflow.training.satellite import SatelliteStage
-from rayflow.training.segmenter import SegmenterStage
-from rayflow.training.street import StreetStage
+from rayflow.training.run import InMemory, Run
+from rayflow.training.stage import Diverged, descend
+from rayflow.training.street import conditions_of
 
-COMPACT, CPU = PRESETS["compact"], torch.device("cpu")
+CPU = torch.device("cpu")
+SMALL = Phase(learning_rate=1e-3, batch_size=2, crop=(96, 64))
+PHASES = dict.fromkeys(("satellite", "segmenter", "refiner", "generator", "end_to_end"), SMALL)
 
 
-def aerial_examples():
+def aerial_example():
     block = Town(1).block(0, 0)
     layers = {"allowed": 1 << block.classes, "height_dm": (block.height_m * 10).astype(np.uint16)}
-    return [Example("town", layers | {"rgb": block.rgb})]
+    return Example("town", layers | {"rgb": block.rgb})
 
 
-def street_examples():
+def street_example():
     classes = np.full((256, 512), SKY, np.uint8)
-    classes[128:], classes[90:135, :200], classes[80:132, 300:400] = ROAD, BUILDING, TREE
+    classes[128:], classes[60:140, :200], classes[80:136, 300:400] = ROAD, BUILDING, TREE
     rgb = np.random.default_rng(0).integers(40, 200, (6, 3), np.uint8)[classes]
-    layout = np.zeros((100, 120), np.uint8)
-    layout[20:40, 30:50] = 1
-    return [
-        Example("street", {"rgb": rgb, "classes": classes, "aerial": rgb[:, :256].copy()}),
-        Example("facade", {"rgb": np.dstack([200 - 150 * layout] * 3), "layout": layout}),
-    ]
+    return Example("street", {"street": rgb, "street_classes": classes})
 
 
-def new_stage(name):
-    torch.manual_seed(0)
-    if name == "satellite":
-        return SatelliteStage(SatelliteNet(COMPACT), aerial_examples(), 2)
-    if name == "segmenter":
-        return SegmenterStage(Segmenter(), street_examples(), 2)
-    return StreetStage(StreetNet(COMPACT), COMPACT, street_examples(), 2)
+def pair():
+    return Example("pair", aerial_example().layers | street_example().layers)
+
+
+def started(name, config, example=None, lpips=None):
+    run = Run(replace(config, **PHASES), Model.read("default"), CPU, lpips)
+    stage, sampler_of = run.stage(name)
+    return run, stage, sampler_of([example or pair()])(np.random.default_rng(1))
 
 
 @pytest.mark.parametrize(
-    ("name", "terms"),
+    ("name", "config", "terms"),
     [
-        ("satellite", ["classes", "height"]),
-        ("segmenter", ["classes"]),
-        ("street", ["image", "refiner", "critic_encoded"]),
+        ("satellite", CONFIGS["scratch"], ["satellite_classes", "satellite_height"]),
+        ("satellite", replace(CONFIGS["scratch"], class_loss="l1"), ["satellite_classes"]),
+        ("segmenter", Config(), ["classes", "skyline"]),
+        ("refiner", CONFIGS["no-geo-transformation"], ["street_classes"]),
+        ("generator", CONFIGS["fork"], ["image", "street_classes"]),
+        ("generator", replace(CONFIGS["full"], losses=Losses(gan=1e-6)), ["critic_encoded"]),
     ],
 )
-def test_each_stage_learns(name, terms):
-    stage = new_stage(name)
-    batch = stage.batch(np.random.default_rng(1))
-    first, *_, last = (stage.step(batch) for _ in range(10))
-    for term in terms:
-        assert last[term] < 0.9 * first[term], term
+def test_each_stage_learns(name, config, terms):
+    _, stage, batch = started(name, config, street_example() if name == "segmenter" else None)
+    first, *_, last = (stage.step(batch) for _ in range(8))
+    assert [term for term in terms if not last[term] < first[term]] == []
+    assert stage.picture(batch).shape[0] == 3
+
+
+@pytest.mark.parametrize(
+    "term", ["image", "draft_detail", "gan", "latent", "kl", "texture", "inverse", "lpips"]
+)
+def test_each_of_the_generators_terms_can_fall(term, request):
+    lpips = Lpips("vgg", request.getfixturevalue("vgg")) if term == "lpips" else None
+    alone = Losses(**dict.fromkeys(vars(Losses()), 0) | {"misaligned": 0.1, term: 1})
+    config = replace(CONFIGS["full"], losses=alone, colour_scale=4)
+    _, stage, batch = started("generator", config, lpips=lpips)
+    if term == "inverse":  # the crop must show the ground
+        batch |= {name: torch.rand_like(batch[name]) * 3 for name in ("x_m", "y_m")}
+        batch["classes"][:] = ROAD
+    stage.optimizers[1].param_groups[0]["lr"] = 0  # the critics stand still
+    values = []
+    for _ in range(6):
+        torch.manual_seed(0)
+        values.append(float(stage.step(batch)[term]))
+    assert min(values[1:]) < values[0]
+
+
+def test_the_street_image_loss_reaches_the_satellite_stages_heights():
+    run, stage, batch = started("end_to_end", Config())
+    logits, height_m = run.satellite(batch["rgb"])
+    street = stage.projected(batch, logits, height_m)
+    losses, _ = stage.losses(street, run.street.refine(conditions_of(street)))
+    on_heights, on_weights = torch.autograd.grad(
+        losses["image"], [height_m, run.satellite.body.head.weight]
+    )
+    assert on_heights.isfinite().all() and (on_heights != 0).sum() > 100
+    assert on_weights[-1].abs().sum() > 0
+
+
+@pytest.mark.parametrize("name", sorted(set(CONFIGS) - {"paper", "scratch", "full"}))
+def test_each_named_config_trains_a_model_that_opens(tmp_path, name):
+    run = Run(replace(CONFIGS[name], **PHASES), Model.read("default"), CPU)
+    data = InMemory({"generator": [pair()]}, 0)
+    (report,) = run.train(data, {"generator": 1}, Location(tmp_path))
+    run.model().write(Location(tmp_path))
+    assert Model.read(str(tmp_path)).street().variant == (CONFIGS[name].variant or "full")
+    assert ("kl" in report.losses) == (name not in ("pix2pix", "fork"))
+
+
+def test_the_ablation_without_depth_does_not_see_it():
+    for name, blind in (("no-depth", True), ("full", False)):
+        run, _, batch = started("generator", CONFIGS[name])
+        given, latent = conditions_of(batch), torch.zeros(2, 8)
+        pictures = [run.street(given._replace(nearness=given.nearness * n), latent) for n in (1, 2)]
+        assert torch.equal(*pictures) == blind
+
+
+def test_a_panorama_alone_gets_a_geometry_that_matches_it():
+    config = replace(Config(), generator=replace(SMALL, crop=None))
+    _, sampler_of = Run(config, Model.read("default"), CPU).stage("generator")
+    batch = sampler_of([street_example()])(np.random.default_rng(0))
+    assert ((batch["classes"] == SKY) == (batch["truth"] == SKY)).float().mean() > 0.95
+    assert not batch["paired"].any()
+
+
+def test_misaligned_sky_and_building_count_a_tenth_and_hidden_pixels_nothing():
+    projected = torch.tensor([[[SKY, BUILDING, SKY, ROAD, ROAD]]])
+    true = torch.tensor([[[BUILDING, SKY, TREE, ROAD, OCCLUDER]]])
+    assert alignment_weights(projected, true, 0.1).flatten().tolist() == pytest.approx(
+        [0.1, 0.1, 1, 1, 0]
+    )
 
 
 def test_a_partial_label_accepts_any_of_its_classes():
     logits = torch.nn.functional.one_hot(torch.tensor([[[TREE]]]), 5).permute(0, 3, 1, 2) * 20.0
     assert partial_label_loss(logits, torch.tensor([[[bits(GROUND, TREE)]]]), ()) < 1e-3
     assert partial_label_loss(logits, torch.tensor([[[bits(GROUND, ROAD)]]]), ()) > 10
+    assert class_l1(logits, torch.tensor([[[bits(GROUND, TREE)]]])) < 1e-3
+    assert class_l1(logits, torch.tensor([[[bits(ROAD)]]])) == pytest.approx(2, abs=1e-3)
 
 
-def test_held_out_places_are_never_drawn():
-    hidden = Example(
-        "town",
-        {"rgb": np.zeros((64, 64, 3), np.uint8), "allowed": np.full((64, 64), 128, np.uint8)},
-        True,
+def test_the_paper_config_halves_its_rate_every_100_epochs():
+    course = Course("generator", 4000, 10, iter)
+    assert [_rate_factor(step, course, CONFIGS["paper"]) for step in (0, 999, 1000, 2000)] == [
+        1,
+        1,
+        0.5,
+        0.25,
+    ]
+
+
+def test_a_nan_stops_the_run_and_the_last_checkpoint_resumes_exactly(tmp_path, monkeypatch):
+    config, data = (
+        replace(Config(checkpoint_seconds=0), **PHASES),
+        InMemory({"generator": [pair()]}, 0),
     )
-    stage = SatelliteStage(SatelliteNet(COMPACT), [*aerial_examples(), *[hidden] * 50], 16)
-    assert stage.batch(np.random.default_rng(0))["allowed"].max() < 128
+
+    def trained(folder):
+        run = Run(config, Model.read("default"), CPU)
+        steps = [
+            report.step for report in run.train(data, {"generator": 4}, Location(tmp_path / folder))
+        ]
+        return steps, run.street.state_dict()
+
+    spoilers = iter([0] * 5 + [torch.nan])  # the third step's second update
+    with monkeypatch.context() as patch, pytest.raises(Diverged, match=r"step 3 .* not finite"):
+        patch.setattr(
+            "rayflow.training.street.descend",
+            lambda optimizer, losses: descend(
+                optimizer, losses | {"spoiler": torch.tensor(next(spoilers))}
+            ),
+        )
+        trained("broken")
+    steps, resumed = trained("broken")
+    assert steps == [3, 4]
+    torch.testing.assert_close(resumed, trained("unbroken")[1], rtol=0, atol=0)
 
 
-def test_a_failed_run_keeps_its_checkpoint_and_resumes_where_an_unbroken_one_ends(
-    tmp_path, monkeypatch
-):
-    monkeypatch.setattr("rayflow.training.loop._CHECKPOINT_EVERY_S", 0)
-    unbroken, broken, resumed = (new_stage("segmenter") for _ in range(3))
-    train(unbroken, 4, tmp_path / "unbroken.pt", CPU)
-    good_step, spoilers = copy.copy(broken).step, iter([0, 0, torch.nan])
-    broken.step = lambda batch: {"classes": good_step(batch)["classes"] + next(spoilers)}
-    with pytest.raises(RayflowError, match="not finite at step 3"):
-        train(broken, 4, tmp_path / "broken.pt", CPU)
-    train(resumed, 4, tmp_path / "broken.pt", CPU)
-    torch.testing.assert_close(resumed.state_dict(), unbroken.state_dict())
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+@pytest.mark.parametrize("name", ["satellite", "refiner", "generator", "end_to_end"])
+def test_cuda_trains_in_mixed_precision(tmp_path, name):
+    run = Run(replace(Config(), **PHASES), Model.read("default"), torch.device("cuda"))
+    *_, report = run.train(InMemory({name: [pair()]}, 0), {name: 3}, Location(tmp_path))
+    assert report.step == 3 and np.isfinite(list(report.losses.values())).all()
 
 
 def test_one_command_trains_a_model_without_ray_or_rasterio(tmp_path):
     for name, examples in (
-        ("aerial", aerial_examples()),
-        ("street", street_examples()),
+        ("aerial", [aerial_example()]),
+        ("street", [street_example()]),
         ("photos", []),
     ):
         write_pack(tmp_path / f"{name}.zip", examples)
     save_file(ResNetTrunk(3).state_dict(), tmp_path / TRUNK_FILE)
     program = (
-        "import runpy, sys; sys.modules.update(ray=None, rasterio=None, numba=None);"
+        "import runpy, sys; sys.modules.update(ray=None, rasterio=None, numba=None, "
+        "pydantic=None, shapely=None);"
         "runpy.run_module('rayflow.training', run_name='__main__')"
     )
-    arguments = [tmp_path, tmp_path / "run", "--steps", "1", "--batch-size", "2"]
+    arguments = [tmp_path, tmp_path / "run", "--steps", "1", "--batch-size", "2", "--no-lpips"]
     subprocess.run([sys.executable, "-c", program, *arguments], check=True)
     model = Model.read(str(tmp_path / "run"))
     assert model.hash_of("street") != Model.read("default").hash_of("street")

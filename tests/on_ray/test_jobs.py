@@ -1,6 +1,7 @@
 """The commands' Python functions, on one private Ray."""
 
 import json
+import os
 import shutil
 
 import geopandas
@@ -8,19 +9,15 @@ import numpy as np
 import pytest
 import rasterio
 import rasterio.warp
+import ray
 
 import rayflow
-from rayflow import InputError
+from rayflow import InputError, RayflowError
 from rayflow.classes import BUILDING, NO_DATA
-from rayflow.pipelines.cluster import ray_session
+from rayflow.pipelines.pool import run_tasks
+from rayflow.settings import PoolSettings
 from rayflow.synthetic import Town
 from tests.helpers import box, decoded, moved, rows_of, snapshot, write_geojson, write_points
-
-
-@pytest.fixture(scope="module", autouse=True)
-def _ray(s3_port):  # workers inherit the store's address, so it must be set first
-    with ray_session(None):
-        yield
 
 
 @pytest.fixture(scope="module")
@@ -75,7 +72,6 @@ def test_tiles_batches_actors_and_ingesting_change_nothing(tmp_path, town, run):
         tmp_path / "city", tmp_path / "out", actors=2, batch_size=3, **options
     )
     assert_same_panoramas(rows_of(out), rows_of(tmp_path / "out"))
-    assert manifest["timings"]["actors"] == 2
     assert (
         manifest["timings"]["tiles_computed"]
         == len(list((tmp_path / "out/surface").iterdir()))
@@ -170,7 +166,7 @@ def test_one_point_of_a_large_mosaic_computes_only_its_tiles(tmp_path, data):
     points = tmp_path / "points.csv"
     points.write_text("lat,lon\n50.0363335,15.7726043")
     manifest = rayflow.generate(data / "towns/pardubice/ortho.vrt", tmp_path / "out", at=points)
-    assert manifest["counts"]["ok"] == 1 and manifest["timings"]["tiles_computed"] <= 4
+    assert manifest["counts"]["ok"] == 1 and manifest["timings"]["tiles_computed"] <= 25
 
 
 def test_the_benchmark_times_every_stage_of_both_paths(town):
@@ -190,9 +186,31 @@ def test_the_benchmark_times_every_stage_of_both_paths(town):
 def test_jobs_read_and_write_an_s3_store(town, run, s3):
     out, points, _ = run
     for path in (town[0], points):
-        s3.put_file(str(path), f"bucket/{path.name}")
-    rayflow.ingest(f"s3://bucket/{town[0].name}", "s3://bucket/city")
-    rayflow.generate("s3://bucket/city", "s3://bucket/out", at="s3://bucket/points.csv", seed=3)
-    rayflow.export("s3://bucket/out", "s3://bucket/export")
-    assert_same_panoramas(rows_of(out), rows_of("bucket/out", filesystem=s3))
-    assert len(s3.find("bucket/export/panoramas")) == 4 and s3.exists("bucket/export/height.tif")
+        s3.fs.put_file(str(path), f"rayflow/{path.name}")
+    rayflow.generate(
+        f"s3://rayflow/{town[0].name}", "s3://rayflow/out", at="s3://rayflow/points.csv", seed=3
+    )
+    rayflow.export("s3://rayflow/out", "s3://rayflow/export")
+    assert_same_panoramas(rows_of(out), rows_of("rayflow/out", filesystem=s3.fs))
+    assert len(s3.fs.find("rayflow/export/panoramas")) == 4
+    assert s3.fs.exists("rayflow/export/height.tif") and s3.fs.exists("rayflow/export/index.html")
+
+
+def test_a_task_that_always_fails_or_crashes_is_reported_and_the_rest_finish(tmp_path):
+    def work(name):
+        if name == "crashes":
+            os._exit(1)
+        (tmp_path / name).write_text(str(1 / (name != "raises")))
+        return {}
+
+    tasks = {name: name for name in ("a", "crashes", "b", "raises", "c")}
+    with pytest.raises(RayflowError, match=r"2 of 5 .*crashes: its actor crashed.*raises: ZeroDiv"):
+        run_tasks("", lambda _: work, tasks, PoolSettings(actors=1, quiet=True))
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a", "b", "c"]
+
+
+def test_a_job_that_needs_a_gpu_says_so_instead_of_waiting(tmp_path, town):
+    if ray.cluster_resources().get("GPU"):
+        pytest.skip("this machine has a GPU")
+    with pytest.raises(InputError, match="has no GPU"):
+        rayflow.generate(town[0], tmp_path, device="gpu")

@@ -9,16 +9,9 @@ import rayflow
 from rayflow import InputError
 from rayflow.classes import BUILDING
 from rayflow.io.sphere import as_sphere
-from rayflow.pipelines.cluster import ray_session
 from tests.helpers import GEOD, decoded, moved, snapshot
 
 LAT, LON = moved(36, 10)
-
-
-@pytest.fixture(scope="module", autouse=True)
-def _ray():
-    with ray_session(None):
-        yield
 
 
 @pytest.fixture(scope="module")
