@@ -1,33 +1,48 @@
 """The default model's accuracy on places that it was not trained on, beside trivial baselines."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
+import cv2
 import numpy as np
 import shapely
 import torch
 import typer
+from PIL import Image
 from scipy.spatial import KDTree
 
-from rayflow.classes import BUILDING, LANDMARK_CLASSES, ROAD, SKY, bits
-from rayflow.geometry.lens import Lens
+from rayflow.classes import BUILDING, GROUND, LANDMARK_CLASSES, ROAD, SKY, bits
+from rayflow.datasets.aerial import dubai
+from rayflow.datasets.layouts import public_items
+from rayflow.datasets.public import aerial_layers, london_classes
+from rayflow.examples import Example
+from rayflow.geometry.lens import SPHERE, Lens
 from rayflow.geometry.scale import METRES_PER_PIXEL
 from rayflow.geometry.window import Window
 from rayflow.io.city import open_city
 from rayflow.localization.segment import class_odds
+from rayflow.metrics.consistency import reprojection_error
+from rayflow.metrics.synthesis import sky_iou
 from rayflow.models.model import Model
+from rayflow.models.resnet import folded
 from rayflow.pipelines.planning import CELL
 from rayflow.pipelines.surfaces import Surfaces
 from rayflow.settings import TILE_SIZE, SourceSettings
+from rayflow.store import Location
 from rayflow.surface.viewpoints import along_found_roads
+from rayflow.synthesis.renderer import Renderer
+from rayflow.synthesis.scene import REACH, Scene
 from rayflow.timing import Stopwatch
-from rayflow.training.augment import as_photo
 from rayflow.training.packs import read_pack
+from rayflow.training.scenes import guesses_for, surface_of, tile_of
+
+_DUBAI_STEP = 3
 
 
-def _viewpoints(town: Path) -> None:
+def _viewpoints(town: Path, model: Model) -> None:
     imagery = town / "centre_ortho.tif"
     city = open_city(imagery, SourceSettings())
-    surfaces = Surfaces(city, Model.read("default"), torch.device("cpu"), Stopwatch(), TILE_SIZE)
+    surfaces = Surfaces(city, model, torch.device("cpu"), Stopwatch(), TILE_SIZE)
     cells = (Window.of_tile(cell, CELL) for cell in city.tiles(CELL))
     found = np.vstack(
         [along_found_roads(surfaces.surface(cell.grown(64)), cell, 10) for cell in cells]
@@ -56,60 +71,108 @@ def _overlaps(source: str, guess: np.ndarray, allowed: np.ndarray, classes: dict
         if truly.any():
             iou = (said & truly).sum() / (said | truly).sum()
             print(
-                f"{source} {name}: IoU {iou:.2f}; "
+                f"{source} {name}: IoU {iou:.3f}; "
                 f"answering it everywhere {truly.sum() / decided.sum():.2f}"
             )
 
 
-@torch.inference_mode()
-def _satellite(packs: Path) -> None:
-    net = Model.read("default").satellite()
-    examples = [example for example in read_pack(packs / "aerial.zip") if example.held_out]
+def _london(data: Path) -> Iterator[Example]:
+    """Its labels tell buildings from the rest, but not roads from other ground."""
+    for item in public_items("london", [Location(data / "pairs/london")], 0):
+        layers, allowed = aerial_layers(item)
+        yield Example("london", {"rgb": layers["rgb"], "allowed": np.asarray(allowed)})
+
+
+def _satellite(data: Path, packs: Path, model: Model) -> None:
+    """Scores the composed surface, which is what `generate` renders and `export` writes."""
+    net = folded(model.satellite())
+    held_out = [example for example in read_pack(packs / "aerial.zip") if example.held_out]
+    examples = [*held_out, *list(dubai(data))[::_DUBAI_STEP], *_london(data)]
     for source in sorted({example.source for example in examples}):
         pixels = []
-        for layers in (example.layers for example in examples if example.source == source):
-            whole = np.s_[: len(layers["rgb"]) // 16 * 16, : layers["rgb"].shape[1] // 16 * 16]
-            logits, height_m = net(as_photo(layers["rgb"][whole])[None])
-            true_m = layers.get("height_dm", 0 * layers["allowed"])[whole] / 10
-            pixels.append(
-                np.reshape(
-                    [logits[0].argmax(dim=0), layers["allowed"][whole], height_m[0], true_m],
-                    (4, -1),
-                )
-            )
+        for example in (example for example in examples if example.source == source):
+            surface, layers = surface_of(example, guesses_for(example, net)), example.layers
+            inside = tile_of(example)[0].within(surface.window)
+            true_m = layers.get("height_dm", 0 * layers["allowed"]) / 10
+            maps = surface.classes[inside], layers["allowed"], surface.height_m[inside], true_m
+            pixels.append(np.reshape(maps, (4, -1)).astype(np.float32))
         guess, allowed, height_m, true_m = np.hstack(pixels)
         _overlaps(source, guess, allowed.astype(int), {"building": BUILDING, "road": ROAD})
-        if (roofs := (allowed == bits(BUILDING)) & (true_m > 0)).any():
+        roofs = (allowed == bits(BUILDING)) & (true_m > 0)
+        for label, where in (
+            (("all", roofs), ("found", roofs & (guess == BUILDING))) if roofs.any() else ()
+        ):
             error_m, constant_m = (
-                np.abs(true_m[roofs] - m).mean()
-                for m in (height_m[roofs], np.median(true_m[roofs]))
+                np.abs(true_m[where] - m).mean()
+                for m in (height_m[where], np.median(true_m[where]))
             )
             print(
-                f"{source} building height: mean error {error_m:.1f} m; "
-                f"the best constant {constant_m:.1f} m"
+                f"{source} heights of {label} buildings: off by {error_m:.2f} m; "
+                f"the best constant {constant_m:.2f} m"
             )
 
 
-def _segmenter(packs: Path) -> None:
-    net = Model.read("default").segmenter()
-    guesses, labels = [], []
-    for layers in (
-        example.layers for example in read_pack(packs / "photos.zip") if example.held_out
-    ):
-        odds = torch.from_numpy(class_odds(net, layers["rgb"], Lens(60, 4 / 3, False))).permute(
-            2, 0, 1
+def _segmenter(data: Path, packs: Path, model: Model) -> None:
+    net, photos = folded(model.segmenter()), read_pack(packs / "photos.zip")
+
+    def classes_of(rgb: np.ndarray, lens: Lens) -> np.ndarray:
+        return cv2.resize(class_odds(net, rgb, lens, poles=True), rgb.shape[1::-1]).argmax(axis=2)
+
+    for source in ("camvid", "stanford-background"):
+        held_out = [e.layers for e in photos if e.held_out and e.source == source]
+        guesses = [classes_of(layers["rgb"], Lens(60, 4 / 3, False)).ravel() for layers in held_out]
+        labels = np.concatenate([layers["allowed"].ravel() for layers in held_out])
+        named = LANDMARK_CLASSES | {"sky": SKY, "lawn": GROUND}
+        _overlaps(source, np.concatenate(guesses), labels, named)
+    scores = [
+        sky_iou(
+            classes_of(np.array(Image.open(item.street.url).convert("RGB")), SPHERE) == SKY,
+            london_classes(item.street_labels),
         )
-        guesses.append(
-            torch.nn.functional.interpolate(odds[None], layers["allowed"].shape)[0].argmax(dim=0)
-        )
-        labels.append(layers["allowed"])
-    _overlaps("camvid", np.array(guesses), np.array(labels), LANDMARK_CLASSES | {"sky": SKY})
+        for item in public_items("london", [Location(data / "pairs/london")], 0)
+        if item.street and item.street_labels
+    ]
+    print(f"london sky: IoU {np.mean(scores):.2f}")
 
 
-def main(data: Path, packs: Path) -> None:
-    _viewpoints(data / "towns/pardubice")
-    _satellite(packs)
-    _segmenter(packs)
+def _consistency(town: Path, model: Model) -> None:
+    """Without anchoring, each viewpoint draws its own textures: here, those of another seed."""
+    city, cpu = open_city(town / "centre_ortho.tif", SourceSettings()), torch.device("cpu")
+    cell = Window.of_tile(city.tiles(CELL)[len(city.tiles(CELL)) // 2], CELL)
+    surface = Surfaces(city, model, cpu, Stopwatch(), 256).surface(cell.grown(REACH))
+    places = along_found_roads(surface, cell, 10)
+    neighbours = sorted(KDTree(places).query_pairs(11 / METRES_PER_PIXEL))[::4]
+    views = [
+        list(
+            Renderer(model.street(), seed, cpu, Stopwatch()).render(
+                Scene.of(surface, seed, cpu), places[list(members)], np.zeros(len(members)), 2.5
+            )
+        )
+        for seed, members in (
+            (0, [a for a, _ in neighbours]),
+            *((n, [b for _, b in neighbours]) for n in (0, 1)),
+        )
+    ]
+    steps_m = [
+        (places[b] - places[a])[::-1] * (METRES_PER_PIXEL, -METRES_PER_PIXEL) for a, b in neighbours
+    ]
+    for name, others in (("anchored", views[1]), ("not anchored", views[2])):
+        errors = [
+            reprojection_error((a.image, b.image), (a.depth_m, b.depth_m), tuple(step_m))
+            for a, b, step_m in zip(views[0], others, steps_m, strict=True)
+        ]
+        print(
+            f"reprojection error over {len(errors)} neighbours, {name}: "
+            f"{np.mean(errors):.1f} grey levels"
+        )
+
+
+def main(data: Path, packs: Path, model: str = "default") -> None:
+    loaded = Model.read(model)
+    _satellite(data, packs, loaded)
+    _segmenter(data, packs, loaded)
+    _consistency(data / "towns/pardubice", loaded)
+    _viewpoints(data / "towns/pardubice", loaded)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,6 @@ import shutil
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-import cv2
 import numpy as np
 import rasterio
 from affine import Affine
@@ -104,12 +103,9 @@ def cropped(pair: Pair) -> Pair:
     rgb = _rgb(pair.photo)
     rows, columns = rgb.shape[:2]
     aspect = 4 / 3 if columns == 2 * rows else 16 / 9
-    size = 480, round(480 / aspect)
-    shares = np.meshgrid(*((np.arange(side) + 0.5) / side for side in size))
-    across, down = Lens(360, columns / rows, True).places(
-        *Lens(90, aspect, False).directions(*shares)
+    crop = Lens(90, aspect, False).view_of(
+        rgb, Lens(360, columns / rows, True), (round(480 / aspect), 480)
     )
-    x, y = (across * columns - 0.5).astype(np.float32), (down * rows - 0.5).astype(np.float32)
     photo = pair.photo.with_stem(f"{pair.photo.stem}-crop")
-    Image.fromarray(cv2.remap(rgb, x, y, cv2.INTER_CUBIC)).save(photo)
+    Image.fromarray(crop).save(photo)
     return replace(pair, photo=photo, fov_deg=90)

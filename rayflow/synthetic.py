@@ -52,7 +52,7 @@ class Town:
         for width, number, grey in ((_KERB, SIDEWALK, 172), (_ROAD, ROAD, 136)):
             paved = np.minimum(off_street[:, None], off_street) < width
             rgb[paved], classes[paved] = (grey + _mottle(rng, 2, 3))[paved], number
-        dashes = (np.arange(BLOCK) % 12 < 5) & (off_street > _KERB)
+        dashes = (np.arange(BLOCK) % 16 < 8) & (off_street > _KERB)
         rgb[BLOCK // 2, dashes] = rgb[dashes, BLOCK // 2] = 196
         corners = [2, 2 + _PLOT, BLOCK - 2 - 2 * _PLOT, BLOCK - 2 - _PLOT]
         for top in corners:

@@ -32,6 +32,16 @@ def aerial_examples(data: Path) -> Iterator[Example]:
         yield from _chips(about.parent, json.loads(about.read_text()))
 
 
+def dubai(data: Path) -> Iterator[Example]:
+    """Never trained on. Its outlines are coarse, and its pixels are taken to be 0.7 m."""
+    for path in sorted((data / "aerial/dubai").glob("*.jpg")):
+        classes = np.array(Image.open(path.with_name(f"{path.stem}_classes.png")))
+        allowed = _allowed_by_labels(classes, ANY & ~bits(BUILDING, ROAD))
+        yield _example(
+            "dubai", np.array(Image.open(path).convert("RGB")), allowed, 0.7, held_out=True
+        )
+
+
 def _example(
     source: str,
     rgb: np.ndarray,

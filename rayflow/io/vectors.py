@@ -10,10 +10,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pyogrio
 import pyproj
 import shapely
-from pyogrio.errors import DataLayerError, DataSourceError
 
 from rayflow.errors import InputError
 from rayflow.geometry.window import Window
@@ -68,6 +66,8 @@ def _local(location: Location) -> Iterator[str]:
 
 
 def _layer(location: Location, path: str, kind: str, topics: tuple[str, ...]) -> Any:
+    import pyogrio
+
     layers = [
         name
         for name, shape in pyogrio.list_layers(path)
@@ -107,6 +107,9 @@ def read_features(
     With `area`, only those near it are read. Without, every feature counts: an empty one is a
     point at NaN, and one of another kind is an error.
     """
+    import pyogrio  # only here, since it takes as long to import as all the rest
+    from pyogrio.errors import DataLayerError, DataSourceError
+
     try:
         with _local(location) as path, warnings.catch_warnings():
             warnings.simplefilter("ignore")  # GDAL remarks on quirks that it then handles

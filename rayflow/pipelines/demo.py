@@ -39,7 +39,7 @@ def demo(out: PathLike = "rayflow-demo", **options: Any) -> dict[str, Any]:
                 file.upload(Path(scratch, file.name))
     exporting = {"overwrite": settings.overwrite, "quiet": settings.quiet}
     with ray_session(settings.address):
-        manifest = generate(imagery.url, out, dsm=heights.url, **options)
+        manifest = generate(imagery.url, out, dsm=heights.url, size=1024, **options)
         export(out, (folder / "export").url, **exporting)
         spheres = folder / "export/panoramas"
         names = spheres.names()

@@ -20,7 +20,7 @@ from rayflow.report.site import Site, data_url, packed_numbers, script
 from rayflow.store import Location
 from rayflow.synthesis.panorama import MEASURES, measures_of
 
-_RAMP = cv2.applyColorMap(np.arange(256, dtype=np.uint8), cv2.COLORMAP_VIRIDIS)[:, 0, ::-1]
+_RAMP = cv2.applyColorMap(np.arange(256, dtype=np.uint8)[None], cv2.COLORMAP_VIRIDIS)[0, :, ::-1]
 _HIGHEST_M, _NEAREST_M, _FARTHEST_M = 30, 2, 160
 _IN_FOLDER = 1000
 _DEPTH_SHADES = np.interp(

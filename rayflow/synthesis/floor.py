@@ -10,10 +10,10 @@ ALIGNMENT = 4  # local means are taken on cells of this many pixels
 # Colours and contrasts here and in the textures follow the training panoramas' medians.
 _ASPHALT, _PAVING = (108, 105, 100), (132, 127, 120)
 _LAWN = (92, 108, 60)
-_FAINTEST = 9  # a marking stands out by this many grey levels
+_FAINTEST = 10  # a marking stands out by this many grey levels
 _LINES = [
-    cv2.line(np.zeros((9, 9), np.uint8), (4 - x, 4 - y), (4 + x, 4 + y), (1,))
-    for x, y in ((4, 0), (4, 2), (3, 3), (2, 4), (0, 4), (-2, 4), (-3, 3), (-4, 2))
+    cv2.line(np.zeros((7, 7), np.uint8), (3 - x, 3 - y), (3 + x, 3 + y), (1,))
+    for x, y in ((3, 0), (3, 1), (3, 3), (1, 3), (0, 3), (-1, 3), (-3, 3), (-3, 1))
 ]
 
 

@@ -1,6 +1,7 @@
 import pytest
 
 from rayflow.pipelines.cluster import ray_session
+from tests.browser import browser, page  # noqa: F401
 
 
 @pytest.fixture(scope="package", autouse=True)

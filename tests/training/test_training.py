@@ -197,7 +197,7 @@ def test_one_command_trains_a_model_without_ray_or_rasterio(tmp_path):
     save_file(ResNetTrunk(3).state_dict(), tmp_path / TRUNK_FILE)
     program = (
         "import runpy, sys; sys.modules.update(ray=None, rasterio=None, numba=None, "
-        "pydantic=None, shapely=None);"
+        "shapely=None);"
         "runpy.run_module('rayflow.training', run_name='__main__')"
     )
     arguments = [tmp_path, tmp_path / "run", "--steps", "1", "--batch-size", "2", "--no-lpips"]

@@ -1,0 +1,110 @@
+"""A Ray head and worker nodes on this machine's loopback, for the tests and the benchmarks."""
+
+import json
+import os
+import secrets
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.request
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+from infra.local_s3 import free_ports
+
+
+class LocalCluster:
+    """The head has no CPU for actors. Clients need `variables` in their environment."""
+
+    def __init__(self) -> None:
+        self._folder = tempfile.TemporaryDirectory(
+            prefix="rf-", dir="/tmp", ignore_cleanup_errors=True
+        )
+        self.home, self.nodes = Path(self._folder.name), list[psutil.Popen]()
+        # With this file in its home, a head does not ask the clouds where it runs.
+        (self.home / "ray_bootstrap_config.yaml").write_text("{}")
+        port, dashboard = free_ports(2)
+        self.address, self.url = f"127.0.0.1:{port}", f"http://127.0.0.1:{dashboard}"
+        self.variables = {
+            "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+            "RAY_AUTH_MODE": "token",
+            "RAY_AUTH_TOKEN": secrets.token_hex(32),
+            "RAY_USAGE_STATS_ENABLED": "0",
+            "RAY_USAGE_STATS_REPORT_URL": "",
+            "RAY_worker_niceness": "0",
+            "RAY_enable_worker_prestart": "0",
+            "GLOO_SOCKET_IFNAME": "lo",
+            "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        }
+        head = (
+            "--head",
+            f"--port={port}",
+            f"--dashboard-port={dashboard}",
+            f"--temp-dir={self.home}",
+        )
+        self._start(
+            *head, "--num-cpus=0", "--num-gpus=0", f"--ray-client-server-port={free_ports(1)[0]}"
+        )
+
+    def add_node(self, cpus: int, gpus: int = 0) -> psutil.Popen:
+        return self._start(f"--address={self.address}", f"--num-cpus={cpus}", f"--num-gpus={gpus}")
+
+    def _start(self, *options: str) -> psutil.Popen:
+        log, expected = self.home / f"node-{time.time()}.log", self.alive() + 1
+        own_ports = (
+            f"--dashboard-agent-listen-port={free_ports(1)[0]}",
+            "--min-worker-port=0",
+            "--max-worker-port=0",
+        )
+        command = [
+            "ray",
+            "start",
+            "--block",
+            f"--object-store-memory={1 << 29}",
+            *own_ports,
+            *options,
+        ]
+        variables = os.environ | self.variables | {"HOME": str(self.home)}
+        with log.open("w") as file:
+            node = psutil.Popen(command, env=variables, stdout=file, stderr=subprocess.STDOUT)
+        self.nodes.append(node)
+        deadline = time.monotonic() + 120
+        while "Ray runtime started" not in log.read_text() or self.alive() < expected:
+            if node.poll() is not None or time.monotonic() > deadline:
+                said = log.read_text()
+                self.stop()
+                raise RuntimeError(f"A Ray node did not start: {said}")
+            time.sleep(0.3)
+        return node
+
+    def alive(self) -> int:
+        """How many nodes the head knows to be up."""
+        token = {"Authorization": f"Bearer {self.variables['RAY_AUTH_TOKEN']}"}
+        request = urllib.request.Request(f"{self.url}/api/v0/nodes", headers=token)
+        try:
+            with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
+                request
+            ) as reply:
+                return sum(
+                    node["state"] == "ALIVE"
+                    for node in json.load(reply)["data"]["result"]["result"]
+                )
+        except OSError:
+            return 0
+
+    def kill(self, node: psutil.Popen) -> None:
+        """As if its machine had been taken away."""
+        self.nodes.remove(node)
+        with suppress(psutil.Error):
+            for process in [*node.children(recursive=True), node]:
+                with suppress(psutil.Error):
+                    process.kill()
+        node.wait()
+
+    def stop(self) -> None:
+        for node in self.nodes[::-1]:
+            self.kill(node)
+        self._folder.cleanup()
