@@ -16,7 +16,7 @@ from infra.local_cluster import LocalCluster
 from rayflow.synthetic import Town
 from tests.helpers import write_points
 
-pytestmark = pytest.mark.cluster
+pytestmark = pytest.mark.slow
 ROOT, STORE = Path(__file__).parents[2], "s3://rayflow/cluster"
 POINTS = [(x, y) for x in range(-390, 391, 18) for y in range(-396, 397, 72)]
 

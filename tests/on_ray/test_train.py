@@ -73,6 +73,7 @@ def test_pairs_are_aligned_filtered_and_split_by_place(pairs):
     assert pairs[1]["counts"]["misaligned"] == 1
 
 
+@pytest.mark.slow
 def test_two_workers_that_are_killed_end_where_unbroken_ones_do(tmp_path, pairs):
     """The run itself fails if its workers' weights differ."""
     config = tmp_path / "config.yaml"
@@ -121,6 +122,14 @@ def test_two_workers_that_are_killed_end_where_unbroken_ones_do(tmp_path, pairs)
     assert rayflow.train(pairs[0], tmp_path / "unbroken", **options) == manifest
     with pytest.raises(InputError, match=r"other inputs or settings \(steps\)"):
         rayflow.train(pairs[0], tmp_path / "unbroken", steps=1, **options)
+
+
+def test_a_trial_run_is_a_model(tmp_path, pairs, town):
+    manifest = rayflow.train(pairs[0], tmp_path, config="fork", steps=2)
+    assert manifest["counts"] == {"generator_steps": 2}
+    assert rayflow.panorama(town[0], *moved(36, 0), model=tmp_path).image.std() > 0
+    with pytest.raises(InputError, match="the cluster has at most"):
+        rayflow.train(pairs[0], tmp_path / "crowd", workers=1000)
 
 
 def test_synthesis_is_scored_beside_baselines(tmp_path, pairs):
