@@ -8,7 +8,8 @@ auth_mode: token
 docker:
   image: rayflow:latest  # infra/Dockerfile, pushed to a registry of yours
   container_name: rayflow
-  run_options: ["--shm-size=4g"]
+  # What the groups below add up to, so that a job waits for nodes instead of being refused.
+  run_options: ["--shm-size=4g", "-e RAYFLOW_MOST_CPUS=640", "-e RAYFLOW_MOST_GPUS=8"]
 
 provider:
   type: aws

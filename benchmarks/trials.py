@@ -10,7 +10,8 @@ import numpy as np
 
 from benchmarks.pairs import Pair
 from rayflow.geometry.scale import METRES_PER_PIXEL
-from rayflow.io.index import VERSION, IndexFolder
+from rayflow.io.index import IndexFolder
+from rayflow.io.output import INDEX_VERSION
 from rayflow.io.photos import read_photo
 from rayflow.io.queries import Query
 from rayflow.localization.answer import Answer, distance_m
@@ -45,7 +46,9 @@ def locator_for(imagery: Path, dsm: Path | None) -> Locator:
     """The index is kept beside the imagery, so a second run in the same folder reuses it."""
     city, _, plan = plan_search(imagery, imagery, LocateSettings.of({"dsm": dsm}))
     index = IndexFolder(
-        Location(f"{imagery}-index{VERSION}-{bool(dsm)}-{plan.model.hash_of('satellite')[:8]}")
+        Location(
+            f"{imagery}-index{INDEX_VERSION}-{bool(dsm)}-{plan.model.hash_of('satellite')[:8]}"
+        )
     )
     return local_locator(city, plan, index)
 

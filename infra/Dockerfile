@@ -14,4 +14,7 @@ RUN pip install --no-cache-dir /src boto3 && rm -r /src
 ENV NVIDIA_DRIVER_CAPABILITIES=compute,utility RAY_USAGE_STATS_ENABLED=0
 RUN useradd --create-home --uid 1000 ray
 USER ray
+# `ray up` mounts the token under the HOME that the image declares.
+ENV HOME=/home/ray
+RUN mkdir /home/ray/.ray
 WORKDIR /home/ray

@@ -19,3 +19,11 @@ class AccessError(StoreError, InputError):
 
 class Dispossessed(RayflowError):
     """A job can no longer write to its folder."""
+
+
+class DiskFull(StoreError):
+    """Waiting will not help."""
+
+
+def is_outage(error: object) -> bool:
+    return type(error) is StoreError

@@ -20,12 +20,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from fsspec.implementations.local import LocalFileSystem
 
-from rayflow.errors import AccessError, InputError, RayflowError, StoreError
+from rayflow.errors import AccessError, DiskFull, InputError, RayflowError, StoreError
 
 PathLike = str | os.PathLike[str]
 PARTIAL_PREFIX = ".partial-"  # Arrow's readers skip names that start with a dot
-# By default, s3fs fetches 50 MB for each look into a raster.
-_S3_OPTIONS = {"default_block_size": 1 << 19, "default_cache_type": "blockcache"}
 _UPLOAD_BLOCK = 32 << 20
 _REQUESTS_AT_ONCE = 16
 _Item = TypeVar("_Item")
@@ -66,9 +64,8 @@ class Location:
     def _resolved(self) -> tuple[fsspec.AbstractFileSystem, str]:
         if "://" not in self.url:
             return LocalFileSystem(), self.url
-        options = _S3_OPTIONS if self.url.startswith(("s3://", "s3a://")) else {}
         try:
-            return fsspec.url_to_fs(self.url, use_listings_cache=False, **options)
+            return fsspec.url_to_fs(self.url, use_listings_cache=False)
         except (ValueError, ImportError) as error:
             raise InputError(f"{self} cannot be opened: {error}") from None
 
@@ -83,7 +80,7 @@ class Location:
         except Exception as error:  # each store's client has exceptions of its own
             cause, kind = redacted(str(error)), type(error).__name__
             if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
-                raise StoreError(f"{self} cannot be written: the disk is full.") from None
+                raise DiskFull(f"{self} cannot be written: the disk is full.") from None
             if isinstance(fs, LocalFileSystem):
                 raise
             if isinstance(error, PermissionError) or re.search("Credential|Profile|Token", kind):
@@ -132,6 +129,9 @@ class Location:
     def exists(self) -> bool:
         return self._kind() is not None
 
+    def is_file(self) -> bool:
+        return self._kind() == "file"
+
     def is_folder(self) -> bool:
         return self._kind() == "directory"
 
@@ -163,9 +163,9 @@ class Location:
             info = fs.info(path)
         return f"{info['size']}:{info.get('ETag') or info.get('mtime')}"
 
-    def read(self) -> bytes:
+    def read(self, start: int | None = None, end: int | None = None) -> bytes:
         with self._reached() as (fs, path):
-            return bytes(fs.cat_file(path))
+            return bytes(fs.cat_file(path, start=start, end=end))
 
     @contextmanager
     def _writing(self) -> Iterator[IO[bytes]]:

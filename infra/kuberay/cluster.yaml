@@ -16,6 +16,8 @@ spec:
         containers:
           - name: head
             image: &image rayflow:latest
+            # What the groups below add up to, so that a job waits for pods instead of being refused.
+            env: [{name: RAYFLOW_MOST_CPUS, value: "560"}, {name: RAYFLOW_MOST_GPUS, value: "8"}]
             envFrom: &store [{secretRef: {name: rayflow-store}}]
             resources: {requests: {cpu: "2", memory: 12Gi}, limits: {memory: 12Gi}}
   workerGroupSpecs:

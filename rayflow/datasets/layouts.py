@@ -34,6 +34,7 @@ class Item:
     position: tuple[float, float] | None = None
     heading_deg: float | None = 0.0
     split: str | None = None
+    fov_deg: float | None = None
     aerial: Location | None = None
     aerial_width_m: float = 0
     camera: tuple[float, float] = (0.5, 0.5)  # shares of the aerial file's height and width
@@ -62,15 +63,15 @@ def _london(tree: _Tree, _: float) -> Iterator[Item]:
     number = r"(-?[\d.]+(?:e-?\d+)?)"
     for found in tree.matching(rf"(.*/)?({number},{number},{number})img_street_rgb(_\d+)?\.png"):
         place, copy = found[2], found[6] or ""
-        folders = (found[1] or "").lower()
+        folders = f"{tree.folder.name}/{found[1]}".lower()
         yield Item(
             place + copy,
             tree.folder / found[0],
             (float(found[3]), float(found[4])),
             float(found[5]),
             TEST if "test" in folders else TRAIN if "train" in folders else None,
-            tree.named(f"{place}_sate_rgb{copy}.png"),
-            _LONDON_TILE_M,
+            aerial=tree.named(f"{place}_sate_rgb{copy}.png"),
+            aerial_width_m=_LONDON_TILE_M,
             elevation=tree.named(f"{place}_sate_depth{copy}.png"),
             aerial_labels=tree.named(f"{place}_sate_label{copy}.png"),
             street_labels=tree.named(f"{place}_street_label{copy}.png"),
@@ -101,18 +102,28 @@ def _cvusa(tree: _Tree, _: float) -> Iterator[Item]:
 
 
 def _cvact(tree: _Tree, width_m: float) -> Iterator[Item]:
-    positions = {}
+    positions, splits = {}, {}
     if data := tree.named("ACT_data.mat"):
         from scipy.io import loadmat
 
-        saved = loadmat(io.BytesIO(data.read()), variable_names=["panoIds", "utm"])
+        saved = loadmat(io.BytesIO(data.read()), variable_names=["panoIds", "utm", "trainSet"])
         lon, lat = transformer(_CANBERRA_UTM, WGS84).transform(*saved["utm"].T)
         positions = dict(zip(saved["panoIds"].tolist(), zip(lat, lon, strict=True), strict=True))
+        if "trainSet" in saved:
+            trained = saved["panoIds"][saved["trainSet"]["trainInd"][0][0].ravel().astype(int) - 1]
+            splits = dict.fromkeys(positions, TEST) | dict.fromkeys(trained.tolist(), TRAIN)
     for found in tree.matching(r"(?:.*/)?([^/]+?)_(?:grdView|groundview\.image)\.(?:jpg|png)"):
         names = ("_satView_polish.jpg", "_satView_polish.png", "_satview-input.png")
         aerial = next(filter(None, (tree.named(found[1] + name) for name in names)), None)
         street, position = tree.folder / found[0], positions.get(found[1])
-        yield Item(found[1], street, position, aerial=aerial, aerial_width_m=width_m)
+        yield Item(
+            found[1],
+            street,
+            position,
+            split=splits.get(found[1]),
+            aerial=aerial,
+            aerial_width_m=width_m,
+        )
 
 
 def _vigor(tree: _Tree, _: float) -> Iterator[Item]:

@@ -11,7 +11,8 @@ from rayflow.geometry.scale import METRES_PER_PIXEL
 from rayflow.io.grid import Grid
 from rayflow.io.pairs import BETWEEN, TEST, TRAIN
 
-APART_M = 64.0  # half of an aerial patch
+APART_M = 64.0  # no nearer, so that the two never stand in one aerial patch
+_WELL_APART_M = 160.0  # nor can a training tile's labels reach a test camera's surroundings
 
 
 def split_by_place(items: list[Item], test_share: float) -> list[Item]:
@@ -41,15 +42,21 @@ def _by_position(positions: list[tuple[float, float]], test_share: float) -> np.
     metres = (
         np.nan_to_num(Grid.around(lat, lon).places(lon, lat), posinf=0, neginf=0) * METRES_PER_PIXEL
     )
-    wanted = max(round(test_share * len(lat)), 1)
-    best = np.full(len(lat), TRAIN, object)
-    # Of several directions and sizes, the cut that leaves the most to train on.
+    wide, narrow = (_cut(metres, test_share, gap_m) for gap_m in (_WELL_APART_M, APART_M))
+    affordable = TEST in wide and 2 * (wide == TRAIN).sum() >= (narrow == TRAIN).sum()
+    return wide if affordable else narrow
+
+
+def _cut(metres: np.ndarray, test_share: float, gap_m: float) -> np.ndarray:
+    """Of several directions and sizes, the cut that leaves the most to train on."""
+    wanted = max(round(test_share * len(metres)), 1)
+    best = np.full(len(metres), TRAIN, object)
     fewest_lost = np.inf
     for angle in np.linspace(0, 2 * np.pi, 8, endpoint=False):
         order = np.argsort(metres @ [np.cos(angle), np.sin(angle)], kind="stable")
-        for count in sorted({wanted, wanted + 1, 2 * wanted} if len(lat) < 50 else {wanted}):
+        for count in sorted({wanted, wanted + 1, 2 * wanted} if len(metres) < 50 else {wanted}):
             tested = order[:count]
-            splits = np.where(KDTree(metres[tested]).query(metres)[0] < APART_M, BETWEEN, TRAIN)
+            splits = np.where(KDTree(metres[tested]).query(metres)[0] < gap_m, BETWEEN, TRAIN)
             splits[tested] = TEST
             lost = (splits == BETWEEN).sum() + (count - wanted) / 2
             if (splits == TRAIN).any() and lost < fewest_lost:

@@ -15,8 +15,6 @@ from rayflow.localization.signatures import WIDTH, Signatures
 from rayflow.store import Location, in_parallel
 from rayflow.surface.layers import in_decimetres
 
-# Part of the folder's name. The index is derived, so a new version is built beside the old one.
-VERSION = 2
 _TYPES = {
     "window": "<i4",
     "height_dm": "<u2",

@@ -10,6 +10,7 @@ import platform
 import re
 import shutil
 import time
+import uuid
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
@@ -19,12 +20,14 @@ from typing import Any, TypeVar
 import pyarrow as pa
 
 import rayflow
-from rayflow.errors import Dispossessed, InputError, StoreError
+from rayflow.errors import Dispossessed, InputError, RayflowError, StoreError
 from rayflow.models.model import FILES as MODEL_FILES
 from rayflow.store import PARTIAL_PREFIX, Location, in_parallel
 
 FORMAT_VERSION = 1
 RECORD, MANIFEST = "rayflow.json", "manifest.json"
+# Part of the folder's name. The index is derived, so a new version is built beside the old one.
+INDEX_VERSION = 2
 PART_PREFIX = "part-"
 _Task = TypeVar("_Task")
 _REPLACED = ".rayflow-replaced"
@@ -92,6 +95,11 @@ def finished_parts(folder: Location) -> list[str]:
 def missing_parts(folder: Location, tasks: dict[str, _Task]) -> dict[str, _Task]:
     finished = set(finished_parts(folder))
     return {name: task for name, task in tasks.items() if name not in finished}
+
+
+def check_complete(folder: Location, tasks: dict[str, _Task]) -> None:
+    if missing := missing_parts(folder, tasks):
+        raise RayflowError(f"{part(folder, min(missing))} has been removed. Run the job again.")
 
 
 def read_parts(
@@ -180,9 +188,14 @@ def _claim(
         raise InputError(
             f"{folder} holds another command's output ({earlier['kind']}). Choose another folder."
         )
-    elif overwrite:
-        _remove(folder / _REPLACED, kind)
-        _move(folder, folder / _REPLACED, kind)
+    elif overwrite and ((folder / MANIFEST).exists() or earlier["job"] != job):
+        # An unfinished run never takes the place of one that was set aside.
+        if (folder / _REPLACED / RECORD).exists() and not (folder / MANIFEST).exists():
+            _remove(folder, kind)
+        else:
+            _remove(folder / _REPLACED, kind)
+            _move(folder, folder / _REPLACED, kind)
+        layout = layout | {"attempt": uuid.uuid4().hex}  # stops a like job that is still running
     elif changed := _differences(earlier["job"], job):
         raise InputError(
             f"{folder} was written with other inputs or settings ({', '.join(changed)}). "
@@ -203,7 +216,7 @@ def _differences(earlier: dict[str, Any], now: dict[str, Any]) -> list[str]:
         name
         for group, values in now.items()
         for name in values
-        if earlier[group].get(name) != values[name]
+        if earlier.get(group, {}).get(name) != values[name]
     ]
 
 

@@ -29,7 +29,7 @@ SCHEMA = pa.schema(
     [
         *((name, pa.string()) for name in ("id", "status", "note", "split")),
         *((name, pa.float64()) for name in ("lat", "lon", "heading", "moved_m", "sky_overlap")),
-        *((name, pa.bool_()) for name in _FLAGS),
+        *((name, pa.bool_()) for name in ("pose_estimated", *_FLAGS)),
         *((name, pa.binary()) for name in _LAYERS),
         ("aerial_landmarks", _LANDMARKS),
         ("street_landmarks", _LANDMARKS),

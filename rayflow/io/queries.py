@@ -3,14 +3,13 @@
 import hashlib
 import math
 import re
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import PureWindowsPath
 
 import numpy as np
 
 from rayflow.classes import LANDMARK_CLASSES, SIDEWALK
-from rayflow.errors import InputError
+from rayflow.errors import InputError, StoreError
 from rayflow.io.photos import MOST_BYTES, RefusedPhoto
 from rayflow.io.points import POSITION_ALIASES
 from rayflow.io.tables import read_table, read_text
@@ -51,9 +50,12 @@ class Query:
         return "; ".join(told) or "no position and no heading"
 
     def stamp(self) -> str:
-        with suppress(*_CANNOT_OPEN):
+        try:
             return self.location.stamp() if self.location else ""
-        return ""
+        except StoreError:
+            raise
+        except _CANNOT_OPEN:
+            return ""
 
     def read(self) -> tuple[bytes, Landmarks | None]:
         """The photo's bytes and, if the query is a landmark list, its landmarks in pixels."""
@@ -67,7 +69,9 @@ class Query:
             if location.size() > MOST_BYTES:
                 raise RefusedPhoto("too_large", f"It has more than {MOST_BYTES:,} bytes.")
             return location.read(), listed
-        except _CANNOT_OPEN as error:  # not a store's outage, after which a rerun tries again
+        except StoreError:
+            raise  # it says nothing about the photo, which a rerun should try again
+        except _CANNOT_OPEN as error:
             cause = getattr(error, "strerror", None) or repr(error)
             raise RefusedPhoto("unreadable", _printable(f"It cannot be opened: {cause}")) from None
 

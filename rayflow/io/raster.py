@@ -16,10 +16,11 @@ from rasterio.errors import NotGeoreferencedWarning, RasterioError
 from rasterio.io import DatasetReader
 from rasterio.warp import reproject
 
-from rayflow.errors import InputError
+from rayflow.errors import InputError, RayflowError
 from rayflow.geometry.scale import METRES_PER_PIXEL
 from rayflow.geometry.window import Window, window_of
 from rayflow.io.grid import GEOD, WGS84, Grid, outline, transformer
+from rayflow.io.remote import RemoteFiles, failures
 from rayflow.store import Location, redacted
 
 # GDAL's result depends slightly on the window it is asked for, so warps are always these blocks.
@@ -34,18 +35,28 @@ def _dataset(url: str, stamp: str, thread: int) -> DatasetReader:
     location = Location(url)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", NotGeoreferencedWarning)
-        return rasterio.open(location.path, opener=None if location.is_local else location.fs)
+        return rasterio.open(
+            location.path, opener=None if location.is_local else RemoteFiles(location)
+        )
 
 
 @contextmanager
 def _opened(location: Location, stamp: str) -> Iterator[DatasetReader]:
+    failures.pop(threading.get_ident(), None)
     try:
         with rasterio.Env(GDAL_CACHEMAX=_GDAL_CACHE_BYTES, GDAL_ERROR_ON_LIBJPEG_WARNING=True):
             yield _dataset(location.url, stamp, threading.get_ident())
-    except RasterioError as error:
-        if not location.is_local:
-            _dataset.cache_clear()  # GDAL remembers a failed read
-            location.stamp()  # raises if it is the store that failed, and not the file
+        if threading.get_ident() in failures:
+            raise OSError  # GDAL may have carried on with part of the file
+    except RayflowError:
+        raise
+    except Exception as error:
+        # GDAL turns a store's failure into one of several errors of its own, and remembers it.
+        if failure := failures.pop(threading.get_ident(), None):
+            _dataset.cache_clear()
+            raise failure from None
+        if not isinstance(error, RasterioError):
+            raise
         cause = redacted(str(error.__cause__ or error))
         raise InputError(f"{location} cannot be read as a raster: {cause}") from None
 

@@ -48,6 +48,7 @@ def generate(
         if manifest := output.manifest_if_done(folder, bool(missing)):
             return manifest
         timings = _run(city, model, settings, folder, missing, len(tasks), began) if missing else {}
+        output.check_complete(folder / "panoramas", tasks)
         counts = output.status_counts(folder / "panoramas")
         if settings.at and not counts[OK]:
             raise InputError(

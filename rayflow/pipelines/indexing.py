@@ -6,10 +6,9 @@ import torch
 
 from rayflow.errors import AccessError
 from rayflow.geometry.window import Window
-from rayflow.io import index
 from rayflow.io.city import City
 from rayflow.io.index import IndexFolder
-from rayflow.io.output import DERIVED
+from rayflow.io.output import DERIVED, INDEX_VERSION
 from rayflow.io.tiles import Tile
 from rayflow.localization import relief
 from rayflow.localization.landmarks import map_landmarks
@@ -27,7 +26,7 @@ LANDMARK_MARGIN = 128  # a cell's graph reaches this far into its neighbours
 def index_folder(city: City, model: Model, out: Location) -> IndexFolder:
     """With the city if it is ingested and can be written to, and otherwise with the run."""
     if city.folder:
-        folder = city.folder / DERIVED / f"index-{model.hash_of('satellite')[:16]}-v{index.VERSION}"
+        folder = city.folder / DERIVED / f"index-{model.hash_of('satellite')[:16]}-v{INDEX_VERSION}"
         with suppress(OSError, AccessError):
             (folder / ".writable").write(b"")
             return IndexFolder(folder)

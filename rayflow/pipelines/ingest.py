@@ -52,6 +52,7 @@ def ingest(
                 done = len(tiles) - len(missing)
                 totals = run_tasks("Ingesting", lambda _: writer, missing, settings, done=done)
             timings = totals.timings(began)
+        output.check_complete(folder / "tiles", tiles)
         if (lines := source.road_lines()) is not None:
             write_road_lines(folder, lines)
         return output.write_manifest(folder, {"tiles": len(tiles)}, timings, began)

@@ -19,7 +19,7 @@ from rayflow.localization.calibration import Calibration
 from rayflow.localization.graph import MapGraph, best_candidates, photo_adjacency
 from rayflow.localization.landmarks import Landmarks, map_landmarks, photo_landmarks
 from rayflow.localization.locate import by_pose
-from rayflow.localization.relief import Relief
+from rayflow.localization.relief import UNMAPPED, Relief
 from rayflow.localization.segment import view_of
 from rayflow.localization.signatures import signatures_of
 from rayflow.localization.view import View
@@ -48,7 +48,7 @@ _SCHEMA = pa.schema(
             (name, pa.float64())
             for name in ("error_m", "error_deg", "top_1", "top_3", "chance_iou")
         ),
-        ("ok", pa.bool_()),
+        *((name, pa.bool_()) for name in ("ok", "pose_estimated")),
         ("chance_m", pa.list_(pa.float32())),
     ]
 )
@@ -92,7 +92,11 @@ class Judge:
         centres = rng.uniform(-1, 1, (_BOXES, 2)) * _OFF_CENTRE_M / METRES_PER_PIXEL
         for experiment, surface in surfaces.items():
             for trial in self._in_boxes(view, heading_deg, Relief.of(surface), centres, rng):
-                yield {"id": row["id"], "experiment": experiment} | trial
+                yield {
+                    "id": row["id"],
+                    "experiment": experiment,
+                    "pose_estimated": row["pose_estimated"],
+                } | trial
         for trial in _by_graph(row, view, surface, rng):
             yield {"id": row["id"]} | trial
 
@@ -112,7 +116,8 @@ class Judge:
         for centre in centres:
             boxed = index[np.abs(index.places - centre).max(axis=1) <= half]
             answer = by_pose(view, boxed, lambda _: relief, self.calibration, None, None, 1)
-            anywhere = centre + rng.uniform(-half, half, (_CHANCE_DRAWS, 2))
+            anywhere = centre + rng.uniform(-half, half, (64 * _CHANCE_DRAWS, 2))
+            anywhere = anywhere[relief.kinds[relief.index_of(anywhere)] != UNMAPPED][:_CHANCE_DRAWS]
             yield {
                 # With no answer, it counts as a blind guess.
                 "error_m": float(

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import torch
 
-from rayflow.classes import ANY_AERIAL, NO_DATA, ROAD, SKY
+from rayflow.classes import ANY_AERIAL, BUILDING, NO_DATA, ROAD, SKY
 from rayflow.datasets import public
 from rayflow.datasets.layouts import Item
 from rayflow.datasets.public import AROUND_CAMERA
@@ -86,18 +86,20 @@ class PairMaker:
         return True
 
     def _panorama(self, item: Item, row: _Row) -> bool:
-        photo = read_photo(Query(item.id, item.street).read()[0], None)
+        photo = read_photo(Query(item.id, item.street).read()[0], item.fov_deg)
         if not photo.lens.wraps:
             raise RefusedPhoto("not_a_panorama", "It does not show all 360°.")
         view = view_of(self.segmenter, photo.rgb, photo.lens, CAMERA_HEIGHT_M, poles=True)
         layers = self._street(item, photo, view)
+        labelled = False
         if self.city:
-            layers |= self._in_city(item, view, layers["street_classes"], row)
+            aerial, labelled = self._in_city(item, view, layers["street_classes"], row)
+            layers |= aerial
         elif item.aerial_width_m:
             given, allowed = public.aerial_layers(item)
             layers |= _aerial(given, self._surface(given), allowed)
             row |= {"heading": item.heading_deg} | public.listed_landmarks(item, photo.size)
-        labelled = "allowed" in layers and not np.isin(layers["allowed"], (0, ANY_AERIAL)).all()
+            labelled = bool(item.aerial_labels or item.elevation)
         row |= pairs.picture_columns(layers, labelled)
         return True
 
@@ -124,8 +126,10 @@ class PairMaker:
         read = reader_of(layers | guesses, AROUND_CAMERA, SURFACE_LAYERS)
         return compose(read, AROUND_CAMERA, bool(self.city and self.city.coarse_dsm))
 
-    def _in_city(self, item: Item, view: View, classes: np.ndarray, row: _Row) -> Layers:
-        """The aerial layers at the best pose, which goes into `row`."""
+    def _in_city(
+        self, item: Item, view: View, classes: np.ndarray, row: _Row
+    ) -> tuple[Layers, bool]:
+        """The aerial layers at the best pose, which goes into `row`, and whether any is supplied."""
         assert self.city
         if item.position is None:
             raise RefusedPhoto("no_position", "It has no GPS tags.")
@@ -136,7 +140,15 @@ class PairMaker:
         layers = self._read(place)
         if not layers["valid"][pairs.TILE // 2, pairs.TILE // 2]:
             raise RefusedPhoto("outside_imagery", "It lies off the imagery.")
-        surface, has_heights = self._surface(layers), bool(_known_heights(layers).any())
+        surface = self._surface(layers)
+        # One footprint's height does not make a skyline.
+        standing = surface.classes == BUILDING
+        has_heights = (
+            _known_heights(layers)[standing if standing.any() else layers["valid"]].mean() > 0.7
+        )
+        if item.heading_deg is None and not has_heights:
+            row["note"] = "With no heading, and no heights to find one by, it trains unpaired."
+            return {}, False
         heading_rad = None
         if item.heading_deg is not None:
             heading_rad = math.radians(item.heading_deg) + grid.north_rad(place)[0]
@@ -151,7 +163,7 @@ class PairMaker:
                 poses.append((found.place, found.heading_rad))
         if not poses:
             raise RefusedPhoto("no_heading", "It has no heading, and lies inside a building.")
-        (offset, heading_rad), overlap = poses[0], None
+        (offset, heading_rad), overlap, overlaps = poses[0], None, [0.0]
         if has_heights:
             scene = Scene.of(surface, 0, _CPU)
             overlaps = [_sky_overlap(scene, *pose, classes) for pose in poses]
@@ -159,12 +171,13 @@ class PairMaker:
         (lon,), (lat,) = grid.coordinates(place + offset)
         row |= {"lat": lat, "lon": lon, "heading": math.degrees(heading_rad) % 360}
         row |= {"moved_m": float(distance_m(offset, ORIGIN[0])), "sky_overlap": overlap}
+        row["pose_estimated"] = item.heading_deg is None or bool(np.argmax(overlaps))
         if overlap is not None and overlap < settings.sky_overlap:
             raise RefusedPhoto("misaligned", f"Its sky and the heights' overlap by {overlap:.0%}.")
         if offset.any():
             layers = self._read(place + offset)
             surface = self._surface(layers)
-        return _aerial(layers, surface)
+        return _aerial(layers, surface), bool(_supplied(layers).any())
 
     def _read(self, place: np.ndarray) -> Layers:
         assert self.city
@@ -193,14 +206,14 @@ def _aerial(layers: Layers, surface: Surface, allowed: np.ndarray | None = None)
     """Where a label leaves several classes open, the model's own answer is kept among them.
 
     Otherwise, adapting to a town's footprints would let the network forget its roads and trees.
+    A tile with no labels is all the model's, for the same reason.
     """
-    valid = layers["valid"]
+    valid, supplied = layers["valid"], _supplied(layers)
     if allowed is None:
-        allowed = np.where(_supplied(layers), ANY_AERIAL, 0)
-    composed = 1 << np.where(valid, surface.classes, 0)
-    allowed = np.select(
-        [~valid, allowed == 0, allowed & composed > 0], [0, ANY_AERIAL, composed], allowed
-    )
+        allowed = np.where(supplied | ~supplied.any(), ANY_AERIAL, 0)
+    allowed, composed = allowed.astype(int), 1 << np.where(valid, surface.classes, 0)
+    cases = [~valid, allowed == 0, allowed & composed > 0]
+    allowed = np.select(cases, [0, ANY_AERIAL, composed], allowed)
     rgb = np.where(valid[..., None], layers["rgb"], np.uint8(NO_DATA_GREY))
     result = {"rgb": rgb, "allowed": allowed.astype(np.uint8)}
     if (known := _known_heights(layers)).any():

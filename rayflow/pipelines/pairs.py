@@ -54,8 +54,12 @@ def pairs(
     model = Model.read(settings.model)
     model.check("satellite", "segmenter")
 
-    stamps = in_parallel(lambda item: Query(item.id, item.street).stamp(), items)
-    listing = repr([(i.id, i.position, i.heading_deg, i.split) for i in items]) + repr(stamps)
+    stamps = in_parallel(
+        lambda i: [Query("", f).stamp() for f in (i.street, i.aerial, i.elevation)], items
+    )
+    listing = repr([(i.id, i.position, i.heading_deg, i.fov_deg, i.split) for i in items]) + repr(
+        stamps
+    )
     described = {
         "paths": list(map(str, locations)),
         "fingerprint": hashlib.sha256(listing.encode()).hexdigest(),
@@ -79,7 +83,7 @@ def pairs(
                 done = len(tasks) - len(missing)
                 timings = run_tasks("Pairing", maker, missing, settings, done=done).timings(began)
         counts: Counter[str] = Counter()
-        for table in output.read_parts(folder / "pairs", ["status", "split"]).values():
+        for table in output.read_parts(folder / "pairs", ["status", "split"], tasks).values():
             counts.update(
                 r["split" if r["status"] == "ok" else "status"] for r in table.to_pylist()
             )
@@ -121,4 +125,4 @@ def _panorama(query: Query) -> Item:
             data = query.read()[0]
             position = position or claimed_position(data)
             heading_deg = claimed_heading(data) if heading_deg is None else heading_deg
-    return Item(query.name, query.location, position, heading_deg)
+    return Item(query.name, query.location, position, heading_deg, fov_deg=query.fov_deg)

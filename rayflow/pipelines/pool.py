@@ -2,6 +2,7 @@
 
 import logging
 import pickle
+import sys
 import time
 import warnings
 from collections import Counter
@@ -15,7 +16,14 @@ import ray
 import ray.data
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from rayflow.errors import AccessError, Dispossessed, InputError, RayflowError, StoreError
+from rayflow.errors import (
+    AccessError,
+    Dispossessed,
+    InputError,
+    RayflowError,
+    StoreError,
+    is_outage,
+)
 from rayflow.pipelines.claims import Claims, Registry
 from rayflow.pipelines.cluster import is_private
 from rayflow.pipelines.progress import progress_bar
@@ -27,6 +35,7 @@ _ACTOR_MEMORY_BYTES = 1 << 30
 _CRASH_RETRIES = 2
 _OUTAGE_WAITS_S = (2, 5, 10, 20)
 _NAMED_FAILURES = 5
+_NO_CUDA = ", which torch cannot use, so it ran on the CPU"
 # By default glibc returns each large tensor to the kernel, and faults the next one in afresh.
 _KEEP_FREED_MEMORY = {
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
@@ -104,12 +113,13 @@ class _Actor:
                 result = error
             except Exception as error:  # it may not pickle, and must not stop the other tasks
                 result = RayflowError(f"{type(error).__name__}: {error}")
-            if type(result) is not StoreError or "disk is full" in str(result):
+            if not is_outage(result):
                 break
             time.sleep(wait_s)
         context = ray.get_runtime_context()
         gpus = "".join(f" gpu {number}" for number in ray.get_gpu_ids()) or " cpu"
-        device = f"node {context.get_node_id()[:8]}{gpus}"
+        lacking = _NO_CUDA if ray.get_gpu_ids() and assigned_device() == "cpu" else ""
+        device = f"node {context.get_node_id()[:8]}{gpus}{lacking}"
         outcome = _Outcome(name, result, began, str(context.get_actor_id()), device)
         return {"outcome": [pickle.dumps(outcome)]}
 
@@ -190,6 +200,8 @@ def run_tasks(
                 elif outcome.name in left:
                     del left[outcome.name]
                     totals.sums.update(outcome.result)
+                    if _NO_CUDA in outcome.device and outcome.actor not in totals.devices:
+                        print(f"An actor was given {outcome.device}.", file=sys.stderr)
                     totals.devices[outcome.actor] = outcome.device
                     totals.first_task = min(totals.first_task, outcome.began)
                     totals.work_s = time.time() - totals.first_task

@@ -1,9 +1,9 @@
 """What a cluster has, and what it can start. Import it inside `ray_session`."""
 
+import os
 from dataclasses import dataclass
 
 import ray
-from ray._private.state import state
 
 from rayflow.errors import InputError
 
@@ -18,20 +18,25 @@ class Resources:
 
     @classmethod
     def of_cluster(cls) -> "Resources":
-        now, most = ray.cluster_resources(), state.get_max_resources_from_cluster_config() or {}
-        return cls(
-            *(int(now.get(name, 0)) for name in ("CPU", "GPU", "memory")),
-            *(int(max(now.get(name, 0), most.get(name, 0))) for name in ("CPU", "GPU")),
+        # Ray does not tell a job what its autoscaler may start, so the cluster's files do.
+        now = {name: int(amount) for name, amount in ray.cluster_resources().items()}
+        most = (
+            max(now.get(name, 0), int(os.environ.get(f"RAYFLOW_MOST_{name}S", 0)))
+            for name in ("CPU", "GPU")
         )
+        return cls(*(now.get(name, 0) for name in ("CPU", "GPU", "memory")), *most)
 
     def uses_gpus(self, device: str) -> bool:
         """Refuses a job that could never be scheduled."""
         if device == "gpu" and not self.most_gpus:
-            raise InputError("--device gpu: the cluster has no GPU, and cannot start any.")
+            raise InputError(
+                "--device gpu: the cluster has no GPU. If its autoscaler can start some, "
+                "say how many in RAYFLOW_MOST_GPUS."
+            )
         if not self.most_cpus:
             raise InputError(
-                "The cluster has no node with a CPU for jobs, and cannot start any. "
-                "Add a worker node."
+                "The cluster has no node with a CPU for jobs. Add one or, "
+                "if its autoscaler can, say how many CPUs in RAYFLOW_MOST_CPUS."
             )
         return device != "cpu" and self.most_gpus > 0
 

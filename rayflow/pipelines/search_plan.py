@@ -13,6 +13,7 @@ from rayflow.errors import InputError
 from rayflow.geometry.scale import METRES_PER_PIXEL
 from rayflow.io.city import City, RawCity, locations_of, open_city
 from rayflow.io.grid import Grid
+from rayflow.io.output import INDEX_VERSION
 from rayflow.io.photos import RefusedPhoto, claimed_position
 from rayflow.io.queries import Query, fingerprint, picture_beside, read_landmarks, read_queries
 from rayflow.io.tiles import Tile
@@ -177,7 +178,7 @@ def job_of(city: City, photos: PathLike, queries: list[Query], plan: SearchPlan)
     return {
         "inputs": city.inputs
         | {"photos": {"paths": [str(Location(photos))], "fingerprint": fingerprint(queries)}},
-        "settings": settings.model_dump(include=names),
+        "settings": settings.model_dump(include=names) | {"index_version": INDEX_VERSION},
         "model": {
             "satellite_sha256": model.hash_of("satellite"),
             "segmenter_sha256": segmenter,

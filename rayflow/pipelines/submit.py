@@ -74,6 +74,8 @@ def _for_the_cluster(words: list[str], shipped: Path) -> tuple[list[str], list[P
         flag, equals, value = word[2:].partition("=")
         name = flag.replace("-", "_")
         is_flag = name in kind.model_fields and kind.model_fields[name].annotation is bool
+        if is_flag and equals:
+            raise InputError(f"--{flag} takes no value.")
         options[name] = is_flag or (value if equals else next(remaining, ""))
     kind.of(options)
     inputs = []

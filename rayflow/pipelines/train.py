@@ -14,7 +14,7 @@ from rayflow.models.model import FILES, Model
 from rayflow.pipelines.cluster import ray_session
 from rayflow.settings import TrainSettings
 from rayflow.store import Location, PathLike
-from rayflow.training.config import Config
+from rayflow.training.config import Config, Phase
 
 
 def train(pairs: PathLike, run: PathLike, **options: Any) -> dict[str, Any]:
@@ -29,7 +29,7 @@ def train(pairs: PathLike, run: PathLike, **options: Any) -> dict[str, Any]:
     start.check("satellite", "street", "segmenter")
     if Location(config.start).url.rstrip("/") == Location(run).url.rstrip("/"):
         raise InputError(f"{Location(run)} is the model to start from. Choose another folder.")
-    rows = _rows_by_stage(data, config, config.variant or start.variant)
+    rows = _rows_by_stage(data, config, start)
     steps = {
         stage: min(count, settings.steps or count)
         for stage, members in rows.items()
@@ -37,6 +37,16 @@ def train(pairs: PathLike, run: PathLike, **options: Any) -> dict[str, Any]:
     }
     if not steps:
         raise InputError(f"{data.folder} has no training example for any stage of this config.")
+    for network, stage in (("satellite", "satellite"), ("street", "generator")):
+        if network in config.fresh_from(start) and stage in rows and stage not in steps:
+            raise InputError(
+                f"This config starts the {network} networks from scratch, "
+                f"but {data.folder} or the config leaves the {stage} stage nothing to do."
+            )
+    if config.segmenter != Phase():
+        raise InputError(
+            f"{Location(settings.config)}: pairs cannot train the segmenter, which labelled them."
+        )
     lpips = None
     if config.losses.lpips:
         from rayflow.metrics.perceptual import Lpips
@@ -67,14 +77,18 @@ def train(pairs: PathLike, run: PathLike, **options: Any) -> dict[str, Any]:
         )
 
 
-def _rows_by_stage(data: Pairs, config: Config, variant: str) -> dict[str, np.ndarray]:
+def _rows_by_stage(data: Pairs, config: Config, start: Model) -> dict[str, np.ndarray]:
+    variant = config.variant or start.variant
     paired = data.having("aerial", "street", split=TRAIN)
     if variant in ("pix2pix", "fork"):
         return {"generator": paired}
     # Only geometry can be imagined from a panorama alone.
     streets = paired if variant == "no_geo_transformation" else data.having("street", split=TRAIN)
     return {
-        "satellite": data.having("aerial_labels", split=TRAIN),
+        # A new network has something to learn from the default model's labels too.
+        "satellite": data.having(
+            "aerial" if "satellite" in config.fresh_from(start) else "aerial_labels", split=TRAIN
+        ),
         "refiner": streets,
         "generator": streets,
         "end_to_end": paired,

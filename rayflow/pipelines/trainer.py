@@ -2,11 +2,12 @@
 
 import logging
 import tempfile
+import threading
 import uuid
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import timedelta
 from typing import Any
 
@@ -16,10 +17,9 @@ import ray
 import ray.train
 import torch
 from ray.train.torch import TorchConfig, TorchTrainer, get_device
-from ray.util.queue import Queue
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
-from rayflow.errors import InputError, RayflowError, StoreError
+from rayflow.errors import InputError, RayflowError, is_outage
 from rayflow.io.curves import Curves
 from rayflow.io.output import Claimed
 from rayflow.io.pairs import Pairs
@@ -27,11 +27,11 @@ from rayflow.metrics.perceptual import Lpips
 from rayflow.models.model import Model
 from rayflow.pipelines.cluster import is_private
 from rayflow.pipelines.feed import Feed
+from rayflow.pipelines.news import News
 from rayflow.pipelines.progress import progress_bar
 from rayflow.pipelines.resources import Resources, assigned_device, share
 from rayflow.settings import TrainSettings
 from rayflow.training.config import Config
-from rayflow.training.loop import Report
 from rayflow.training.run import Run
 
 _RESTARTS = 5
@@ -85,6 +85,8 @@ def _work(arguments: dict[str, Any]) -> None:
     device = get_device() if assigned_device() == "cuda" else torch.device("cpu")
     torch.set_num_threads(arguments["threads"])
     torch.set_flush_denormal(True)
+    if ray.get(news.failure.remote()):
+        return
     try:
         job.folder.check()
         run, curves = (
@@ -94,13 +96,18 @@ def _work(arguments: dict[str, Any]) -> None:
         feed = Feed(job.data, job.rows, job.config, rank, arguments["readers"])
         for report in run.train(feed, job.steps, job.folder):
             curves.add(report.stage, report.step, report.losses, report.picture)
-            news.put(report)
+            ray.get(news.tell.remote(asdict(replace(report, picture=None))))
         if rank == 0:
             run.model().write(job.folder)
     except RayflowError as error:
-        if type(error) is StoreError and "disk is full" not in str(error):
-            raise  # an outage may have passed by the next start
-        news.put(error)
+        if is_outage(error):
+            raise  # it may have passed by the next start
+        ray.get(news.fail.remote(error))
+        if torch.distributed.is_initialized():
+            torch.distributed.destroy_process_group()  # or the others would wait for this one
+    except RuntimeError:
+        if not ray.get(news.failure.remote()):
+            raise
 
 
 def _scaling(settings: TrainSettings) -> tuple[ray.train.ScalingConfig, int, int]:
@@ -124,10 +131,8 @@ def train_on_ray(job: Assignment, settings: TrainSettings) -> dict[str, Any]:
     """Returns the timings for the manifest."""
     scaling, threads, readers = _scaling(settings)
     here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
-    news, scratch = (
-        Queue(actor_options={"num_cpus": 0, "scheduling_strategy": here}),
-        job.folder / _SCRATCH,
-    )
+    news: Any = ray.remote(News).options(num_cpus=0, scheduling_strategy=here).remote()
+    scratch, ended = job.folder / _SCRATCH, threading.Event()
     logging.getLogger("ray.train").setLevel(logging.CRITICAL)
     # Checkpoints are rayflow's own. Ray Train keeps only its bookkeeping here, under a new name.
     store = pyarrow.fs.PyFileSystem(pyarrow.fs.FSSpecHandler(scratch.fs))
@@ -149,36 +154,39 @@ def train_on_ray(job: Assignment, settings: TrainSettings) -> dict[str, Any]:
         ),
     )
     with ThreadPoolExecutor(1) as thread:
-        followed = thread.submit(_follow, news, job.steps, settings.quiet)
+        followed = thread.submit(_follow, news, ended, job.steps, settings.quiet)
         try:
             trainer.fit()
         except ray.train.TrainingFailedError as error:
             cause = str(error).strip().splitlines()[-1]
             raise RayflowError(f"Training failed ({cause}). Run it again to resume.") from None
         finally:
-            news.put(None)
-    with suppress(OSError):
-        scratch.fs.rm(scratch.path, recursive=True)
+            ended.set()
+            with suppress(OSError):
+                scratch.fs.rm(scratch.path, recursive=True)
+    if failure := ray.get(news.failure.remote()):
+        raise failure
     return {
         "workers": settings.workers,
         "gpus_per_worker": int(bool(scaling.use_gpu)),
     } | followed.result()
 
 
-def _follow(news: Queue, steps: dict[str, int], quiet: bool) -> dict[str, Any]:
+def _follow(
+    news: Any, ended: threading.Event, steps: dict[str, int], quiet: bool
+) -> dict[str, Any]:
     """Shows the workers' reports as they come, and adds them up."""
     totals: dict[str, Counter[str]] = defaultdict(Counter)
-    losses, shown = {}, 0
+    losses, shown, last, names = {}, 0, False, list(steps)
     with progress_bar("Training", sum(steps.values()), 0, quiet) as advance:
-        while isinstance(report := news.get(), Report):
-            names = list(steps)
-            done = sum(steps[name] for name in names[: names.index(report.stage)]) + report.step
-            advance(done - shown, f"{report.stage}, loss {sum(report.losses.values()):.3f}")
-            shown, losses[report.stage] = done, report.losses
-            sums = {name: getattr(report, name) for name in ("samples", "seconds", "waiting_s")}
-            totals[report.stage].update(sums)
-    if report:
-        raise report
+        while not last:
+            last = ended.wait(1)
+            for report in ray.get(news.take.remote()):
+                stage = report["stage"]
+                done = sum(steps[name] for name in names[: names.index(stage)]) + report["step"]
+                advance(done - shown, f"{stage}, loss {sum(report['losses'].values()):.3f}")
+                shown, losses[stage] = done, report["losses"]
+                totals[stage].update({n: report[n] for n in ("samples", "seconds", "waiting_s")})
     return {
         "stages": {
             stage: {

@@ -26,10 +26,9 @@ def geojson(rows: _Rows) -> bytes:
 
 
 def kml(rows: _Rows, name_column: str) -> bytes:
-    root = ElementTree.Element("kml", xmlns="http://www.opengis.net/kml/2.2")
-    document = SubElement(root, "Document")
+    pieces = [b'<?xml version="1.0"?><kml xmlns="http://www.opengis.net/kml/2.2"><Document>']
     for row in rows:
-        mark = SubElement(document, "Placemark")
+        mark = ElementTree.Element("Placemark")
         SubElement(mark, "name").text = _text(row[name_column])
         data = SubElement(mark, "ExtendedData")
         for name, value in row.items():
@@ -39,7 +38,8 @@ def kml(rows: _Rows, name_column: str) -> bytes:
             SubElement(SubElement(mark, "Point"), "coordinates").text = "{},{}".format(
                 *_lon_lat(row)
             )
-    return bytes(ElementTree.tostring(root, "utf-8", xml_declaration=True))
+        pieces.append(ElementTree.tostring(mark))
+    return b"".join([*pieces, b"</Document></kml>"])
 
 
 def _text(value: object) -> str:

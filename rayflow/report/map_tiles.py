@@ -21,7 +21,8 @@ class Pyramid:
         self.painters, self.levels = painters, [cells]
         while len(self.levels[-1]) > 4:
             self.levels.append({(row >> 1, column >> 1) for row, column in self.levels[-1]})
-        self._tile = lru_cache(512)(self._made)
+        # One for each level, or the many small tiles would push the few large ones out.
+        self._tiles = [lru_cache(128)(self._made) for _ in self.levels]
 
     def described(self) -> dict[str, object]:
         return {"side": SIDE, "levels": len(self.levels), "cells": sorted(self.levels[0])}
@@ -43,7 +44,7 @@ class Pyramid:
         level, row, column = map(int, numbers)
         if level < 0 or (row, column) not in self.levels[level]:
             raise KeyError(path)
-        return self._tile(layer, level, (row, column))
+        return self._tiles[level](layer, level, (row, column))
 
     def _children(self, level: int, tile: Tile) -> list[Tile]:
         quarters = ((2 * tile[0] + down, 2 * tile[1] + across) for down, across in np.ndindex(2, 2))
@@ -58,7 +59,7 @@ class Pyramid:
             picture = np.full((2 * SIDE, 2 * SIDE, len(blank)), blank, np.uint8)
             for child in self._children(level, tile):
                 top, left = (number % 2 * SIDE for number in child)
-                quarter = decoded(self._tile(layer, level - 1, child))
+                quarter = decoded(self._tiles[level - 1](layer, level - 1, child))
                 picture[top : top + SIDE, left : left + SIDE] = cv2.resize(quarter, (SIDE, SIDE))
             picture = cv2.resize(picture, (SIDE, SIDE), interpolation=cv2.INTER_AREA)
         return jpeg(picture) if opaque else png(picture)

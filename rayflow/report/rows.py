@@ -22,7 +22,8 @@ class Rows:
                 f"{folder.parent} has lost some of its files. Run its job again, with --overwrite."
             )
         self.table = pa.concat_tables(tables.values(), promote_options="default")
-        self._group, self._lock = lru_cache(8)(self._read_group), threading.Lock()
+        self._group = lru_cache(16)(self._read_group)
+        self._locks = [threading.Lock() for _ in self._parts]
         self._group_starts = lru_cache(None)(self._read_group_starts)
 
     def __len__(self) -> int:
@@ -35,7 +36,7 @@ class Rows:
     def whole(self, number: int) -> dict[str, Any]:
         part = int(np.searchsorted(self._starts, number, "right")) - 1
         number -= self._starts[part]
-        with self._lock:  # or each of several threads would read the same group
+        with self._locks[part]:  # or each of several threads would read the same group
             starts = self._group_starts(part)
             group = int(np.searchsorted(starts, number, "right")) - 1
             table = self._group(part, group)

@@ -107,6 +107,11 @@ def of_localization(rows: list[_Row]) -> Summary:
         "Graph: the paper's IoU, with windows in its pixels of 0.23 m. The camera is at the tile's "
         "centre in that test, so always answering the centre scores 1.",
     ]
+    if estimated := {row["id"] for row in rows if row["pose_estimated"]}:
+        notes.append(
+            f"The localizer itself corrected the pose of {len(estimated)} of these pairs, "
+            "which flatters it. Make the pairs with --gps-error 0 and known headings to avoid that."
+        )
     return Summary({"pose": posed, "graph": graphs}, notes, _recall_plot(errors_m))
 
 

@@ -26,6 +26,8 @@ def resume(stage: Stage, file: Location) -> int:
         stage.load_state_dict({name: tensors[f"weights/{name}"] for name in stage.state_dict()})
         for number, optimizer in enumerate(stage.optimizers):
             for index, parameter in enumerate(optimizer.param_groups[0]["params"]):
+                if f"{number}/{index}/step" not in tensors:
+                    continue  # it has never been updated
                 moments = {
                     name: torch.empty_like(parameter).copy_(tensors[f"{number}/{index}/{name}"])
                     for name in ("exp_avg", "exp_avg_sq")

@@ -4,8 +4,10 @@ import math
 from dataclasses import dataclass, replace
 from typing import ClassVar, Literal
 
-from rayflow.models.presets import PresetName, Variant
+from rayflow.models.model import Model
+from rayflow.models.presets import PRESETS, PresetName, Variant
 
+_GENERATOR_TERMS = ("image", "draft_detail", "gan", "latent", "kl", "texture", "inverse", "lpips")
 STAGES = ("satellite", "segmenter", "refiner", "generator", "end_to_end")
 
 
@@ -33,8 +35,8 @@ class Phase(_Section):
         super().__post_init__()
         if not 2 <= self.batch_size <= 1024:
             raise ValueError("batch_size must be 2 to 1024")
-        if self.crop and not (32 <= self.crop[0] <= 256 and 32 <= self.crop[1] <= 512):
-            raise ValueError("crop must be 32 to 256 rows, and 32 to 512 columns")
+        if self.crop and not (32 <= self.crop[0] <= 256 and 64 <= self.crop[1] <= 512):
+            raise ValueError("crop must be 32 to 256 rows, and 64 to 512 columns")
 
     def steps_for(self, examples: int, workers: int) -> int:
         if self.epochs is None:
@@ -92,6 +94,17 @@ class Config(_Section):
         super().__post_init__()
         if not 1 <= self.colour_scale <= 32:
             raise ValueError("colour_scale must be 1 to 32")
+        if not any(getattr(self.losses, name) for name in _GENERATOR_TERMS):
+            raise ValueError(f"one of the losses {', '.join(_GENERATOR_TERMS)} needs a weight")
+
+    def fresh_from(self, start: Model) -> set[str]:
+        """The networks that start from scratch, also because the start's are of another shape."""
+        preset = PRESETS[self.preset] if self.preset else start.preset
+        changed = {
+            "satellite": preset.satellite_widths != start.preset.satellite_widths,
+            "street": (preset, self.variant or start.variant) != (start.preset, start.variant),
+        }
+        return {*self.fresh, *filter(changed.get, changed)}
 
     def phase(self, stage: str) -> Phase:
         phase: Phase = getattr(self, stage)

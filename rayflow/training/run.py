@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Protocol
 
@@ -67,14 +67,15 @@ class Run:
             config.variant or start.variant,
         )
         preset = PRESETS[self.preset_name]
+        if variant not in ("full", "no_depth"):  # no projection, so nothing can be misaligned
+            self.config = replace(config, losses=replace(config.losses, misaligned=1))
         torch.manual_seed(config.seed)
         self.satellite, self.street = SatelliteNet(preset), StreetNet(preset, variant)
         self.critics = critics_for(self.street)
-        same_satellite = preset.satellite_widths == start.preset.satellite_widths
-        self._adapting = same_satellite and "satellite" not in config.fresh
+        self._adapting = "satellite" not in config.fresh_from(start)
         if self._adapting:
             self.satellite = start.satellite()
-        if (preset, variant) == (start.preset, start.variant) and "street" not in config.fresh:
+        if "street" not in config.fresh_from(start):
             self.street = start.street()
         self.segmenter = start.segmenter()
         for net in (self.satellite, self.street, self.segmenter, self.critics):

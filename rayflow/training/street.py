@@ -101,7 +101,8 @@ class GeneratorStage(Stage):
             losses["latent"] = (recovered - noise[sampled]).abs().mean()
         losses |= self._likeness(batch, picture, fake[encoded], real[encoded])
 
-        labels = class_shares(batch["truth"] * (not net.is_baseline))
+        # A baseline's critic is shown the generator's input, in as many channels.
+        labels = given.draft.repeat(1, 2, 1, 1) if net.is_baseline else class_shares(batch["truth"])
         critic_losses: Batch = {}
         if weights.gan:
             parts = {"encoded": encoded, "sampled": sampled}

@@ -1,8 +1,11 @@
 import errno
 import io
+from contextlib import suppress
 
 import numpy as np
 import pytest
+import rasterio
+import rasterio.shutil
 import s3fs
 
 from rayflow.errors import AccessError, Dispossessed, StoreError
@@ -26,10 +29,8 @@ def test_imagery_on_s3_is_read_by_range(tmp_path, s3, monkeypatch):
     noise = np.random.default_rng(0).integers(1, 255, (3, 4096, 4096), np.uint8)
     file = write_raster(tmp_path / "big.tif", noise, tiled=True)
     s3.fs.put_file(str(file), "rayflow/big.tif")
-    fetched, fetch = [], s3fs.S3File._fetch_range
-    monkeypatch.setattr(
-        s3fs.S3File, "_fetch_range", lambda *a: fetched.append(a[2] - a[1]) or fetch(*a)
-    )
+    fetched, read = [], Location.read
+    monkeypatch.setattr(Location, "read", lambda *a: fetched.append(read(*a)) or fetched[-1])
     remote, local = (
         open_city(source, SourceSettings()) for source in ("s3://rayflow/big.tif", file)
     )
@@ -37,7 +38,47 @@ def test_imagery_on_s3_is_read_by_range(tmp_path, s3, monkeypatch):
         Window(*local.bounds[:2], *local.bounds[:2]).grown(1000).overlap(local.bounds.grown(-900))
     )
     assert (remote.imagery(window)["rgb"] == local.imagery(window)["rgb"]).all()
-    assert 0 < sum(fetched) < file.stat().st_size / 5
+    assert 0 < sum(map(len, fetched)) < file.stat().st_size / 5
+
+
+def test_a_store_that_fails_in_a_raster_is_not_blamed_on_the_file(town, s3, monkeypatch):
+    s3.fs.put_file(str(town[0]), "rayflow/mosaic/tile.tif")
+    with rasterio.open(town[0]) as tile:
+        rasterio.shutil.copy(tile, town[0].with_suffix(".vrt"), driver="VRT")
+    s3.fs.pipe_file(
+        "rayflow/mosaic/all.vrt",
+        town[0].with_suffix(".vrt").read_bytes().replace(b"imagery.tif", b"tile.tif"),
+    )
+    city = open_city("s3://rayflow/mosaic/all.vrt", SourceSettings())
+
+    def down(*_):
+        raise StoreError("the store failed")
+
+    with monkeypatch.context() as patch, pytest.raises(StoreError):
+        patch.setattr(Location, "read", down)
+        city.imagery(city.bounds)
+    assert (
+        city.imagery(city.bounds)["rgb"]
+        == open_city(town[0], SourceSettings()).imagery(city.bounds)["rgb"]
+    ).all()
+
+
+def test_a_repeated_overwrite_resumes_and_keeps_the_run_that_it_replaces(tmp_path):
+    def interrupted(seed):
+        job = {"settings": {"seed": seed}}
+        with (
+            suppress(KeyboardInterrupt),
+            output.claimed(Location(tmp_path), "panoramas", job, {}, True) as folder,
+        ):
+            found = output.finished_parts(folder / "panoramas")
+            output.part(folder / "panoramas", str(seed)).write(b"")
+            if seed:
+                raise KeyboardInterrupt
+            output.write_manifest(folder, {}, {}, 0)
+        return found
+
+    assert [interrupted(seed) for seed in (0, 1, 1, 2)] == [[], [], ["1"], []]
+    assert (tmp_path / ".rayflow-replaced/panoramas/part-0.parquet").exists()
 
 
 def test_a_profile_gives_the_endpoint_and_the_credentials(tmp_path, s3, monkeypatch, fresh_clients):

@@ -1,6 +1,7 @@
 """`pairs`, `train` and `evaluate`, on a synthetic town and on the real sets."""
 
 import json
+import shutil
 import threading
 import time
 
@@ -14,7 +15,7 @@ from safetensors.torch import load_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import rayflow
-from rayflow import InputError
+from rayflow import InputError, RayflowError
 from rayflow.classes import BUILDING, NO_DATA, bits
 from rayflow.io.pairs import Pairs
 from rayflow.io.sphere import as_sphere
@@ -124,6 +125,19 @@ def test_two_workers_that_are_killed_end_where_unbroken_ones_do(tmp_path, pairs)
         rayflow.train(pairs[0], tmp_path / "unbroken", steps=1, **options)
 
 
+@pytest.mark.slow
+def test_an_error_on_one_worker_stops_them_all(tmp_path, pairs):
+    def take_over():
+        while not (tmp_path / "rayflow.json").exists() or not (tmp_path / "checkpoints").exists():
+            time.sleep(0.05)
+        (tmp_path / "rayflow.json").write_text("{}")
+
+    (tmp_path / "config.yaml").write_text("checkpoint_seconds: 0")
+    threading.Thread(target=take_over, daemon=True).start()
+    with pytest.raises(RayflowError, match="taken over"):
+        rayflow.train(pairs[0], tmp_path, workers=2, config=tmp_path / "config.yaml")
+
+
 def test_a_trial_run_is_a_model(tmp_path, pairs, town):
     manifest = rayflow.train(pairs[0], tmp_path, config="fork", steps=2)
     assert manifest["counts"] == {"generator_steps": 2}
@@ -161,6 +175,16 @@ def test_the_real_cvusa_pairs_are_localized_better_than_chance(tmp_path, data):
     assert Image.open(tmp_path / "scores/scores.png").format == "PNG"
 
 
+def test_londons_labels_and_heights_are_read(tmp_path, data):
+    for file in (data / "pairs/london").glob("51.5092003*"):
+        shutil.copy(file, tmp_path)
+    rayflow.pairs("london", tmp_path, tmp_path / "pairs")
+    (row,) = rows_of(tmp_path / "pairs").values()
+    built = decoded(row["aerial_classes"]) == bits(BUILDING)
+    assert row["has_aerial_labels"] and row["heading"] == pytest.approx(12.11, abs=0.01)
+    assert np.median(decoded(row["height"])[built]) > 150
+
+
 def test_panoramas_alone_make_examples_for_the_street_stage_only(tmp_path, pairs):
     rayflow.pairs("city", pairs[0].parent / "photos", tmp_path, test_share=0, actors=1)
     made = Pairs.open(Location(tmp_path))
@@ -169,6 +193,8 @@ def test_panoramas_alone_make_examples_for_the_street_stage_only(tmp_path, pairs
     )
     with pytest.raises(InputError, match="no panorama with an aerial picture"):
         rayflow.evaluate("synthesis", tmp_path, tmp_path / "scores")
+    with pytest.raises(InputError, match="starts the satellite networks from scratch"):
+        rayflow.train(tmp_path, tmp_path / "run", config="scratch")
 
 
 def test_heights_become_labels(pairs):
