@@ -15,6 +15,17 @@ import psutil
 
 from infra.local_s3 import free_ports
 
+_OBJECT_STORE_BYTES = 1 << 29
+# `ray start` joins a cluster only from a routable address, so this follows `ray.cluster_utils`.
+_WORKER_NODE = """
+import json, signal, sys
+from ray._private.node import Node
+from ray._private.parameter import RayParams
+ports = dict(min_worker_port=0, max_worker_port=0)
+node = Node(RayParams(node_ip_address="127.0.0.1", **ports, **json.loads(sys.argv[1])), head=False)
+signal.pause()
+"""
+
 
 class LocalCluster:
     """The head has no CPU for actors. Clients need `variables` in their environment."""
@@ -39,40 +50,36 @@ class LocalCluster:
             "GLOO_SOCKET_IFNAME": "lo",
             "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
         }
-        head = (
-            "--head",
+        ports = (
             f"--port={port}",
             f"--dashboard-port={dashboard}",
-            f"--temp-dir={self.home}",
-        )
-        self._start(
-            *head, "--num-cpus=0", "--num-gpus=0", f"--ray-client-server-port={free_ports(1)[0]}"
-        )
-
-    def add_node(self, cpus: int, gpus: int = 0) -> psutil.Popen:
-        return self._start(f"--address={self.address}", f"--num-cpus={cpus}", f"--num-gpus={gpus}")
-
-    def _start(self, *options: str) -> psutil.Popen:
-        log, expected = self.home / f"node-{time.time()}.log", self.alive() + 1
-        own_ports = (
-            f"--dashboard-agent-listen-port={free_ports(1)[0]}",
             "--min-worker-port=0",
             "--max-worker-port=0",
         )
-        command = [
-            "ray",
-            "start",
-            "--block",
-            f"--object-store-memory={1 << 29}",
-            *own_ports,
-            *options,
-        ]
+        sizes = "--num-cpus=0", "--num-gpus=0", f"--object-store-memory={_OBJECT_STORE_BYTES}"
+        self._start("ray", "start", "--head", "--block", f"--temp-dir={self.home}", *ports, *sizes)
+
+    def add_node(self, cpus: int, gpus: int = 0) -> psutil.Popen:
+        options = {
+            "gcs_address": self.address,
+            "temp_dir": str(self.home),
+            "num_cpus": cpus,
+            "num_gpus": gpus,
+        }
+        options |= {
+            "object_store_memory": _OBJECT_STORE_BYTES,
+            "dashboard_agent_listen_port": free_ports(1)[0],
+        }
+        return self._start(sys.executable, "-c", _WORKER_NODE, json.dumps(options))
+
+    def _start(self, *command: str) -> psutil.Popen:
+        log, expected = self.home / f"node-{time.time()}.log", self.alive() + 1
         variables = os.environ | self.variables | {"HOME": str(self.home)}
         with log.open("w") as file:
             node = psutil.Popen(command, env=variables, stdout=file, stderr=subprocess.STDOUT)
         self.nodes.append(node)
         deadline = time.monotonic() + 120
-        while "Ray runtime started" not in log.read_text() or self.alive() < expected:
+        while self.alive() < expected:
             if node.poll() is not None or time.monotonic() > deadline:
                 said = log.read_text()
                 self.stop()

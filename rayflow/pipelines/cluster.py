@@ -17,6 +17,10 @@ from rayflow.errors import InputError
 
 # Results go to the store, so Ray's own memory carries only the model and small messages.
 _OBJECT_STORE_BYTES = 1 << 30
+_ALWAYS = {
+    "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    "RAY_BACKEND_LOG_LEVEL": "fatal",  # Ray Data sets off an alarming but harmless message
+}
 _PRIVATE = "RAYFLOW_PRIVATE_RAY"
 _LONGEST_TEMP_PATH = 28  # Ray's sockets live under it, and their paths are limited to 107 bytes
 
@@ -53,7 +57,7 @@ def ray_session(address: str | None) -> Iterator[None]:
     """Ray for the length of the block. A Ray that the caller already started is left running."""
     address = address or os.environ.get("RAY_ADDRESS")
     with ExitStack() as stack:
-        stack.enter_context(environment({"RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0"}))
+        stack.enter_context(environment(_ALWAYS))
         import ray
 
         if not ray.is_initialized():
@@ -106,7 +110,6 @@ def _start_private(stack: ExitStack) -> None:
         "RAY_AUTH_MODE": "token",
         "RAY_AUTH_TOKEN": secrets.token_hex(32),
         "RAY_USAGE_STATS_ENABLED": "0",
-        "RAY_BACKEND_LOG_LEVEL": "fatal",  # Ray Data sets off an alarming but harmless message
         "RAY_worker_niceness": "0",  # by default any other busy program starves the workers
         # Workers that start ahead of time lack the job's environment, and would never be used.
         "RAY_enable_worker_prestart": "0",

@@ -129,7 +129,7 @@ class PairMaker:
     def _in_city(
         self, item: Item, view: View, classes: np.ndarray, row: _Row
     ) -> tuple[Layers, bool]:
-        """The aerial layers at the best pose, which goes into `row`, and whether any is supplied."""
+        """The aerial layers at the best pose, which goes into `row`; and if they have labels."""
         assert self.city
         if item.position is None:
             raise RefusedPhoto("no_position", "It has no GPS tags.")

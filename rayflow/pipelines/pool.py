@@ -33,7 +33,7 @@ from rayflow.settings import PoolSettings
 Worker = Callable[[Any], Mapping[str, float]]  # does a task, and returns numbers to add up
 _ACTOR_MEMORY_BYTES = 1 << 30
 _CRASH_RETRIES = 2
-_OUTAGE_WAITS_S = (2, 5, 10, 20)
+_OUTAGE_WAITS_S = (2, 3, 5, 10, 10, 10, 10, 20, 20, 30)
 _NAMED_FAILURES = 5
 _NO_CUDA = ", which torch cannot use, so it ran on the CPU"
 # By default glibc returns each large tensor to the kernel, and faults the next one in afresh.

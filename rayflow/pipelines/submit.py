@@ -108,8 +108,8 @@ def _for_the_cluster(words: list[str], shipped: Path) -> tuple[list[str], list[P
 def _client(address: str) -> Iterator[Any]:
     from ray.job_submission import JobSubmissionClient
 
-    logging.getLogger("ray").setLevel(logging.ERROR)
-    logging.getLogger("ray.dashboard.modules.dashboard_sdk").setLevel(logging.ERROR)
+    for name in ("ray", "ray.dashboard.modules.dashboard_sdk", "ray.dashboard.modules.job.sdk"):
+        logging.getLogger(name).setLevel(logging.ERROR)
     try:
         # With RAY_ADDRESS set, the client would go there instead.
         with environment({"RAY_API_SERVER_ADDRESS": address}):

@@ -19,9 +19,8 @@ REACH = 80
 _PLOT = 40  # a block of houses is cut into plots of this many pixels
 _LONGEST_HOUSE = 70
 _SQUARE_ENOUGH = 0.78  # the share of its bounding rectangle that a house fills
-_LOWEST_M = 2.0  # lower things in a height raster are cars, hedges and noise
+LOWEST_M = 2.0  # lower things in a height raster are cars, hedges and noise
 _CROWN_RADIUS_M = 4.0
-_WIDEST_FOOTWAY = 30
 
 
 @dataclass(frozen=True)
@@ -82,20 +81,16 @@ def compose(read: Callable[[Window], Layers], window: Window, coarse_dsm: bool) 
     has_dsm = layers["dsm_dm"] != NO_HEIGHT
     dsm_m = layers["dsm_dm"] * has_dsm * np.float32(0.1)
     measured = has_dsm & (not coarse_dsm)
-    tall = measured & (dsm_m >= _LOWEST_M)
+    tall = measured & (dsm_m >= LOWEST_M)
     if coarse_dsm:  # too blurred to outline anything, but it knows how high things are
         guess_m = np.where(has_dsm, cv2.dilate(dsm_m, np.ones((9, 9))), guess_m)
         standing = guess_m >= 1
         building, tree = footprint | (building & standing), tree & standing
     elif has_dsm.any():
-        leafy, carriageway = _kinds_of_raised(layers, dsm_m, tall)
-        deck, dsm_m = _whole_deck(carriageway, dsm_m, tall & ~leafy & ~footprint)
-        dsm_m = np.where(leafy | deck | ~measured, dsm_m, _upright(dsm_m))
-        tall = measured & (dsm_m >= _LOWEST_M)
+        leafy, deck = _kinds_of_raised(layers, dsm_m, tall)
         tree = np.where(measured, leafy, tree)
         building = np.where(measured, footprint | (tall & ~leafy & ~deck), building)
-        classes[deck] = SIDEWALK
-        classes[carriageway | (deck & (layers["road_odds"] > 90))] = ROAD
+        classes[deck] = ROAD
 
     height_m = _crowns_m(tree, guess_m)
     codes = np.zeros(outer.shape, np.uint8)
@@ -137,32 +132,6 @@ def _kinds_of_raised(
     looks_like_road = (layers["road_odds"] > 180) & (dsm_m < 15)
     road = ((layers["bridge"] > 0) | looks_like_road) & (marks != BUILDING)
     return leafy, _opened(tall & road & ~leafy & is_level(dsm_m), 5)
-
-
-def _whole_deck(
-    carriageway: np.ndarray, dsm_m: np.ndarray, possible: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """A deck with the footways that lie level beside it, and the heights with it made smooth."""
-    if not carriageway.any():
-        return carriageway, dsm_m
-    box = (2 * _WIDEST_FOOTWAY + 1,) * 2
-    total, count = (
-        cv2.boxFilter(layer, -1, box, normalize=False)
-        for layer in (dsm_m * carriageway, carriageway.astype(np.float32))
-    )
-    deck_m = (total / np.maximum(count, 1)).round(2)
-    deck = possible & (count > 0.5) & (dsm_m < deck_m + _LOWEST_M)
-    return deck | carriageway, np.where(deck & (dsm_m > deck_m - _LOWEST_M), deck_m, dsm_m)
-
-
-def _upright(dsm_m: np.ndarray) -> np.ndarray:
-    """Stereo heights blur a wall into a ramp. Each pixel on one goes to its top or its foot."""
-    top_m, foot_m = (extreme(dsm_m, np.ones((7, 7))) for extreme in (cv2.dilate, cv2.erode))
-    below_m, above_m = top_m - dsm_m, dsm_m - foot_m
-    # A sharp step in the data, such as a low wing beside a tower, is no ramp.
-    beside_step = cv2.dilate(is_level(dsm_m).view(np.uint8), np.ones((5, 5))).view(bool)
-    ramp = (np.minimum(below_m, above_m) > _LOWEST_M) & ~beside_step
-    return np.where(ramp, np.where(below_m <= above_m, top_m, foot_m), dsm_m)
 
 
 def _squared(building: np.ndarray) -> np.ndarray:

@@ -18,6 +18,7 @@ from rayflow.surface.layers import NO_DATA_GREY
 from rayflow.synthesis.buildings import Buildings
 from rayflow.synthesis.crowns import TRUNK_M, trunks, with_crowns
 from rayflow.synthesis.floor import ALIGNMENT, floor_maps, local_mean, towards
+from rayflow.synthesis.tidy import tidied
 
 # Pixels of surface that a camera needs around it: its range, and the blurs that dress it.
 REACH = round(RANGE_M / METRES_PER_PIXEL) + 48
@@ -46,6 +47,7 @@ class Scene:
         def on_device(layer: np.ndarray) -> Tensor:
             return torch.from_numpy(layer).to(device)
 
+        surface = tidied(surface)
         built, tree = surface.classes == BUILDING, surface.classes == TREE
         buildings = Buildings.of(surface, seed)
         crown_m = surface.height_m * tree

@@ -24,15 +24,6 @@ def recoloured(rgb: Tensor, rng: np.random.Generator, strength: float) -> Tensor
     return (rgb * balance * factor(0.15)).clamp(1e-4, 1) ** factor(0.15)
 
 
-def in_colours_of(rgb: Tensor, other: Tensor, share: float) -> Tensor:
-    """Moves the mean and spread of each channel of (3, H, W) towards those of `other`."""
-    (spread, mean), (to_spread, to_mean) = (
-        torch.std_mean(picture, dim=(1, 2), keepdim=True) for picture in (rgb, other)
-    )
-    gain = (to_spread / (spread + 1e-3)).clamp(0.6, 1.6)
-    return torch.lerp(rgb, (rgb - mean) * gain + to_mean, share).clamp(0, 1)
-
-
 def resensed(rgb: Tensor, rng: np.random.Generator) -> Tensor:
     """Sometimes coarsens or sharpens (3, H, W), and adds sensor noise."""
     chance = rng.random()

@@ -149,7 +149,7 @@ CONFIGS = {
 SHIPPED = Config(
     fresh=("satellite", "street"),
     preset="light",
-    satellite=Phase(14000, learning_rate=3e-3, batch_size=8),
+    satellite=Phase(7500, learning_rate=3e-3, batch_size=8),
     segmenter=Phase(2200, learning_rate=2e-3, batch_size=8),
     refiner=Phase(300, learning_rate=2e-3),
     generator=Phase(2400, learning_rate=1.5e-3, crop=(96, 96)),

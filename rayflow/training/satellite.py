@@ -1,7 +1,5 @@
 """Training the satellite stage on partly labelled aerial pictures."""
 
-from itertools import pairwise
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -11,7 +9,6 @@ from rayflow.examples import Example
 from rayflow.models.satellite import SatelliteNet
 from rayflow.surface.layers import NO_HEIGHT
 from rayflow.training.augment import (
-    in_colours_of,
     random_view,
     recoloured,
     resensed,
@@ -57,12 +54,7 @@ class SatelliteSampler:
 
     def __call__(self, rng: np.random.Generator) -> Batch:
         chosen = rng.choice(len(self.examples), self.batch_size, p=self.odds)
-        samples = [self._sample(number, rng) for number in chosen]
-        # Otherwise a town's tint tells which classes its labels leave open.
-        for sample, other in pairwise(samples):
-            if rng.random() < 0.25:
-                sample["rgb"] = in_colours_of(sample["rgb"], other["rgb"], rng.uniform(0.3, 1))
-        return stacked(samples)
+        return stacked([self._sample(number, rng) for number in chosen])
 
     def _sample(self, number: int, rng: np.random.Generator) -> Batch:
         layers, cells = self.examples[number].layers, self.cell_odds[number]
