@@ -60,9 +60,10 @@ class LocalCluster:
         self._start("ray", "start", "--head", "--block", f"--temp-dir={self.home}", *ports, *sizes)
 
     def add_node(self, cpus: int, gpus: int = 0) -> psutil.Popen:
+        # Nodes that shared a folder would unpack a job's code over each other's.
         options = {
             "gcs_address": self.address,
-            "temp_dir": str(self.home),
+            "temp_dir": tempfile.mkdtemp(prefix="", dir=self.home),
             "num_cpus": cpus,
             "num_gpus": gpus,
         }

@@ -15,7 +15,7 @@ STOREY_M = STOREY_ROWS / TEXELS_PER_METRE
 _KIND_HEIGHTS_M = (8.5, 21.0)  # where houses end and terraces end
 _HIGHEST_PITCHED_M = 13.0
 _ROOF_RISE_M, _ROOF_SLOPE = 2.8, 0.75
-_PARAPET_M = 0.35
+_PARAPET_M, _LOWEST_WALL_M = 0.35, 2.8
 _DAYLIGHT = np.array([0.76, 0.735, 0.73])
 _SUN = np.array([-0.6, 0.8], np.float32)  # in the south-west
 
@@ -52,6 +52,9 @@ class Buildings:
         height_m = np.where(pitched, eaves_m + 0.2 + rise_m, top_m) * built.take(near)
         # Measured roofs are uneven, and storeys that stretched to fit them would wave.
         eaves_m = np.where(measured, np.ceil(highest_m / STOREY_M - 0.2) * STOREY_M, eaves_m)
+        if measured.any():  # a gentle slope is a roof or a terrace, and has no windows
+            drop_m = cv2.morphologyEx(surface.height_m, cv2.MORPH_GRADIENT, np.ones((7, 7)))
+            eaves_m[measured & (drop_m.take(near) < _LOWEST_WALL_M)] = 0.1
 
         rng = np.random.default_rng([seed, 1])
         kind = np.digitize(highest_m, _KIND_HEIGHTS_M)
