@@ -12,7 +12,7 @@ from rayflow.report.scores import FROM_IMAGERY, MEAN_PANORAMA, markdown_table
 _CONFIGS = ("full", "no-depth", "no-weighted-l1", "no-geo-transformation", "pix2pix", "fork")
 
 
-def main(data: Path, scratch: Path, steps: int = 100) -> None:
+def main(data: Path, scratch: Path, steps: int = 50) -> None:
     pairs, table = scratch / "pairs", {}
     budget = {
         "satellite": {"steps": 0},  # every config shares the default satellite stage

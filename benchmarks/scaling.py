@@ -47,7 +47,7 @@ def _generated(
         time.sleep(1)
     timings = (Location(str(out)) / "manifest.json").read_json()["timings"]
     names = "actors", "panoramas_rendered", "work_s", "panoramas_per_s"
-    return {name: timings[name] for name in names} | peaks
+    return {name: timings[name] for name in names} | dict(peaks)
 
 
 def _planning(scratch: Path) -> None:

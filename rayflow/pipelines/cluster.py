@@ -80,7 +80,8 @@ def _connect(address: str) -> None:
     if address.startswith(("http://", "https://")):
         raise InputError(f"{address} is a dashboard. Send jobs there with `rayflow submit`.")
     try:
-        ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
+        with _without_stderr():
+            ray.init(address, logging_level=logging.ERROR, log_to_driver=False)
     except (ConnectionError, ValueError, ray.exceptions.AuthenticationError) as error:
         raise InputError(f"The Ray cluster at {address} cannot be reached: {error}") from None
 

@@ -17,7 +17,7 @@ from rayflow.store import Location
 
 CELL = 512  # fixed, so that neither viewpoints nor file names depend on a setting
 _MOST_CELLS_IN_FILE, _FEW_TASKS = 8, 64
-_SCATTERED, _SMALL_TILE = 8, 256
+_SCATTERED, _SMALL_TILE = 8, 128
 _PROBED_POINTS = 40
 
 

@@ -15,7 +15,7 @@ from rayflow.models.model import Model
 from rayflow.models.resnet import folded
 from rayflow.pipelines.claims import Claims
 from rayflow.settings import TILE_SIZE
-from rayflow.store import Location
+from rayflow.store import Location, in_parallel
 from rayflow.surface import compose
 from rayflow.surface.guess import guess_layers
 from rayflow.surface.layers import SURFACE_LAYERS, Layers, blank
@@ -100,15 +100,18 @@ class Surfaces:
                 layers |= guess_layers(self.net, self._imagery, whole)
         pieces = [(w, {n: layer[w.within(whole)] for n, layer in layers.items()}) for w in windows]
         with self.watch("writing"):
-            for tile, piece in zip(tiles, pieces, strict=True):
-                if self.folder:
-                    write_tile(self.folder, tile, piece)
-                if self._with_city:
-                    with suppress(OSError, AccessError):  # the city may be read-only
-                        write_tile(self._with_city, tile, piece)
-                self._keep(tile, piece)
+            in_parallel(self._store, zip(tiles, pieces, strict=True))
+        for tile, piece in zip(tiles, pieces, strict=True):
+            self._keep(tile, piece)
         self.tiles_computed += len(tiles)
         return pieces
+
+    def _store(self, computed: tuple[Tile, Piece]) -> None:
+        if self.folder:
+            write_tile(self.folder, *computed)
+        if self._with_city:
+            with suppress(OSError, AccessError):  # the city may be read-only
+                write_tile(self._with_city, *computed)
 
     def _imagery(self, window: Window) -> Layers:
         with self.watch("reading"):

@@ -15,7 +15,7 @@ from rayflow.errors import RayflowError
 from rayflow.synthetic import Town
 
 # Blocks a side, photos to locate and to pair, and training steps in each stage.
-_SIZES = {"small": (2, 4, 2), "large": (12, 24, 16)}
+_SIZES = {"small": (2, 4, 2), "large": (8, 12, 8)}
 _CALL = "import json, sys, rayflow; n, a, o = json.loads(sys.argv[1]); getattr(rayflow, n)(*a, **o)"
 _Call = tuple[str, list[str], dict[str, Any]]
 

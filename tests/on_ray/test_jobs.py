@@ -166,7 +166,7 @@ def test_one_point_of_a_large_mosaic_computes_only_its_tiles(tmp_path, data):
     points = tmp_path / "points.csv"
     points.write_text("lat,lon\n50.0363335,15.7726043")
     manifest = rayflow.generate(data / "towns/pardubice/ortho.vrt", tmp_path / "out", at=points)
-    assert manifest["counts"]["ok"] == 1 and manifest["timings"]["tiles_computed"] <= 25
+    assert manifest["counts"]["ok"] == 1 and manifest["timings"]["tiles_computed"] <= 81
 
 
 def test_the_benchmark_times_every_stage_of_both_paths(town):
