@@ -67,7 +67,7 @@ def main(run: Path, scratch: Path) -> None:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page, began = browser.new_page(), time.perf_counter()
         page.goto(f"{server.url}#id=1-1&yaw=90")
-        page.wait_for_selector(".step")
+        page.wait_for_selector(".step:visible")
         print(f"The first panorama is drawn after {time.perf_counter() - began:.2f} s.")
         steps = []
         for _ in range(40):

@@ -7,8 +7,6 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pyproj
 import shapely
 
@@ -109,13 +107,14 @@ def _located(location: Location, points: np.ndarray, crs: str, attributes: dict[
 def _geoparquet(location: Location) -> Table | None:
     if location.suffix not in (".parquet", ".pq", ".geoparquet"):
         return None
-    try:
-        with location.required().fs.open(location.path, "rb") as file:
-            schema = pq.read_schema(file)
-        geo = json.loads((schema.metadata or {})[b"geo"])
-    except (pa.ArrowException, OSError, KeyError):
-        return None  # a plain table, or a fault that its reader reports
-    name = geo["primary_column"]
+    if location.required().is_folder():
+        raise InputError(f"{location} is a folder. Give one Parquet file.")
+    with location.parquet() as file:
+        schema = file.schema_arrow
+    geo = json.loads((schema.metadata or {}).get(b"geo", "{}"))
+    # A selection of a GeoParquet file's columns keeps its description, even without the geometry.
+    if (name := geo.get("primary_column")) not in schema.names:
+        return None
     wanted = [schema.names[i] for i in matched_columns(location, schema.names, _ALIASES).values()]
     table = location.read_table([name, *wanted])
     shapes = (

@@ -1,11 +1,13 @@
 import geopandas
 import numpy as np
 import pandas as pd
+import pyarrow
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from rayflow.errors import InputError
+from rayflow.io.panoramas import GEOPARQUET
 from rayflow.io.points import read_points
 from rayflow.store import Location
 
@@ -93,3 +95,9 @@ def test_a_row_without_a_position_or_an_id_is_kept(tmp_path):
 def test_a_doubtful_table_is_refused_with_its_cause(tmp_path, text, cause):
     with pytest.raises(InputError, match=f"p.csv.*{cause}"):
         read(tmp_path / "p.csv", text)
+
+
+def test_columns_picked_from_a_geoparquet_file_are_a_plain_table(tmp_path):
+    table = pyarrow.table({"lat": [50.0], "lon": [15.0]}, metadata=GEOPARQUET)
+    Location(tmp_path / "picked.parquet").write_table(table)
+    assert read_points(Location(tmp_path / "picked.parquet"), None).lat.tolist() == [50]
