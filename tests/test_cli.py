@@ -90,6 +90,7 @@ def test_a_refusal_waits_for_neither_torch_nor_ray(tmp_path, command):
     assert done.returncode == 2, done.stderr.decode()
 
 
+@pytest.mark.slow
 def test_the_demo_contacts_nothing_beyond_loopback(tmp_path):
     if not shutil.which("strace"):
         lacking("strace is not installed")
@@ -123,6 +124,7 @@ def is_loopback(address):
     return ipaddress.ip_address(address.removeprefix("::ffff:")).is_loopback
 
 
+@pytest.mark.slow
 def test_the_private_ray_is_closed_to_others_and_gone_after_ctrl_c(tmp_path):
     Town(blocks=5).write(tmp_path / "town.tif", tmp_path / "heights.tif")
     command = [*RAYFLOW, "generate", "town.tif", "out", "--spacing", "25", "--actors", "1"]

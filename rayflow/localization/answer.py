@@ -10,7 +10,7 @@ from rayflow.geometry.window import Window
 
 SAME_PLACE_M = 25.0
 OK_CONFIDENCE = 0.8
-LEAST_CONTEXT_M = 50.0
+LEAST_CONTEXT_M = 100.0
 CLAIM_RADIUS_M = 15.0  # what a phone's GPS may be off by in a street
 
 

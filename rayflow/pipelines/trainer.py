@@ -1,6 +1,7 @@
 """Runs a training run's stages on Ray Train. Import it inside `ray_session`."""
 
 import logging
+import signal
 import tempfile
 import threading
 import uuid
@@ -155,13 +156,19 @@ def train_on_ray(job: Assignment, settings: TrainSettings) -> dict[str, Any]:
     )
     with ThreadPoolExecutor(1) as thread:
         followed = thread.submit(_follow, news, ended, job.steps, settings.quiet)
+        on_interrupt = signal.getsignal(signal.SIGINT)
         try:
             trainer.fit()
+        except SystemExit as stop:
+            # Ray Train answers Ctrl-C by exiting with status 0, and leaves that handler in place.
+            raise stop if stop.code else KeyboardInterrupt from None
         except ray.train.TrainingFailedError as error:
             cause = str(error).strip().splitlines()[-1]
             raise RayflowError(f"Training failed ({cause}). Run it again to resume.") from None
         finally:
             ended.set()
+            if threading.current_thread() is threading.main_thread():
+                signal.signal(signal.SIGINT, on_interrupt)
             with suppress(OSError):
                 scratch.fs.rm(scratch.path, recursive=True)
     if failure := ray.get(news.failure.remote()):

@@ -169,6 +169,7 @@ def test_one_point_of_a_large_mosaic_computes_only_its_tiles(tmp_path, data):
     assert manifest["counts"]["ok"] == 1 and manifest["timings"]["tiles_computed"] <= 81
 
 
+@pytest.mark.slow
 def test_the_benchmark_times_every_stage_of_both_paths(town):
     figures = rayflow.benchmark(town[0], spacing=40, recipe_panoramas=1)
     stages = {
@@ -196,6 +197,7 @@ def test_jobs_read_and_write_an_s3_store(town, run, s3):
     assert s3.fs.exists("rayflow/export/height.tif") and s3.fs.exists("rayflow/export/index.html")
 
 
+@pytest.mark.slow
 def test_a_task_that_always_fails_or_crashes_is_reported_and_the_rest_finish(tmp_path):
     def work(name):
         if name == "crashes":

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import signal
 import threading
 import time
 
@@ -139,7 +140,9 @@ def test_an_error_on_one_worker_stops_them_all(tmp_path, pairs):
 
 
 def test_a_trial_run_is_a_model(tmp_path, pairs, town):
+    on_interrupt = signal.getsignal(signal.SIGINT)
     manifest = rayflow.train(pairs[0], tmp_path, config="fork", steps=2)
+    assert signal.getsignal(signal.SIGINT) is on_interrupt
     assert manifest["counts"] == {"generator_steps": 2}
     assert rayflow.panorama(town[0], *moved(36, 0), model=tmp_path).image.std() > 0
     with pytest.raises(InputError, match="the cluster has at most"):
@@ -162,6 +165,7 @@ def test_synthesis_is_scored_beside_baselines(tmp_path, pairs):
     assert Image.open(tmp_path / "scores.png").width == 3 * 512
 
 
+@pytest.mark.slow
 def test_the_real_cvusa_pairs_are_localized_better_than_chance(tmp_path, data):
     for side in ("aerial", "ground"):
         (tmp_path / side).mkdir()

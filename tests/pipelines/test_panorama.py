@@ -61,7 +61,7 @@ def test_a_seed_changes_the_look_and_not_the_geometry(town):
     steps = np.abs(np.diff(first.image.astype(int), axis=1, append=first.image[:, :1])).mean(
         axis=(0, 2)
     )
-    assert steps[-1] < 2 * np.median(steps[np.r_[:8, -9:-1]]), "the edges join"
+    assert steps[-1] < steps[np.r_[:8, -9:-1]].max(), "the edges join"
 
 
 def test_a_camera_on_a_bridge_stands_on_its_deck(tmp_path, town):

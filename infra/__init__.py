@@ -1,0 +1,1 @@
+"""Local stand-ins for a cluster and a store."""
