@@ -105,10 +105,7 @@ def _work(arguments: dict[str, Any]) -> None:
             raise  # it may have passed by the next start
         ray.get(news.fail.remote(error))
         if torch.distributed.is_initialized():
-            torch.distributed.destroy_process_group()  # or the others would wait for this one
-    except RuntimeError:
-        if not ray.get(news.failure.remote()):
-            raise
+            raise  # Ray Train then stops the others, and at the next start all see the failure
 
 
 def _scaling(settings: TrainSettings) -> tuple[ray.train.ScalingConfig, int, int]:

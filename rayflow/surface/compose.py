@@ -170,7 +170,7 @@ def _houses(
         building.view(np.uint8), connectivity=4
     )
     rows, columns = np.nonzero(building)
-    house = labels[rows, columns]
+    house = labels[rows, columns].astype(int)
     detached = (boxes[:, 2:4].max(axis=1) <= _LONGEST_HOUSE)[house]
     plot_row = (rows + window.top) // _PLOT
     plot_column = (columns + window.left) // _PLOT
