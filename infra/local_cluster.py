@@ -35,6 +35,7 @@ class LocalCluster:
             prefix="rf-", dir="/tmp", ignore_cleanup_errors=True
         )
         self.home, self.nodes = Path(self._folder.name), list[psutil.Popen]()
+        self._ids: dict[int, set[str]] = {}
         # With this file in its home, a head does not ask the clouds where it runs.
         (self.home / "ray_bootstrap_config.yaml").write_text("{}")
         port, dashboard = free_ports(2)
@@ -74,34 +75,41 @@ class LocalCluster:
         return self._start(sys.executable, "-c", _WORKER_NODE, json.dumps(options))
 
     def _start(self, *command: str) -> psutil.Popen:
-        log, expected = self.home / f"node-{time.time()}.log", self.alive() + 1
+        log, before = self.home / f"node-{time.time()}.log", self.alive()
         variables = os.environ | self.variables | {"HOME": str(self.home)}
         with log.open("w") as file:
             node = psutil.Popen(command, env=variables, stdout=file, stderr=subprocess.STDOUT)
         self.nodes.append(node)
         deadline = time.monotonic() + 120
-        while self.alive() < expected:
+        # A count would not do: the head may notice an earlier node's death meanwhile.
+        while not (joined := self.alive() - before):
             if node.poll() is not None or time.monotonic() > deadline:
                 said = log.read_text()
                 self.stop()
                 raise RuntimeError(f"A Ray node did not start: {said}")
             time.sleep(0.3)
+        self._ids[node.pid] = joined
         return node
 
-    def alive(self) -> int:
-        """How many nodes the head knows to be up."""
+    def alive(self) -> set[str]:
+        """The ids of the nodes that the head takes to be up."""
         token = {"Authorization": f"Bearer {self.variables['RAY_AUTH_TOKEN']}"}
         request = urllib.request.Request(f"{self.url}/api/v0/nodes", headers=token)
         try:
             with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
                 request
             ) as reply:
-                return sum(
-                    node["state"] == "ALIVE"
-                    for node in json.load(reply)["data"]["result"]["result"]
-                )
+                nodes = json.load(reply)["data"]["result"]["result"]
         except OSError:
-            return 0
+            return set()
+        return {node["node_id"] for node in nodes if node["state"] == "ALIVE"}
+
+    def remove_node(self) -> None:
+        """Kills the last node, and waits until the head has noticed."""
+        node = self.nodes[-1]
+        self.kill(node)
+        while self.alive() & self._ids[node.pid]:
+            time.sleep(0.3)
 
     def kill(self, node: psutil.Popen) -> None:
         """As if its machine had been taken away."""

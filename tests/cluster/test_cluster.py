@@ -184,7 +184,7 @@ def test_gpu_jobs_get_their_own_devices_and_localization_runs_beside_them(cluste
 
 
 def test_the_pool_grows_when_a_node_joins(cluster, s3, city):
-    cluster.kill(cluster.nodes[-1])
+    cluster.remove_node()
     job, out = (
         Job.submitted(cluster, f"generate {city} {STORE}/grown --spacing 8"),
         f"{STORE}/grown",
