@@ -23,7 +23,7 @@ def table_of(pairs: list[public.Pair]) -> np.ndarray:
     for pair in pairs:
         (place, heading_rad), view = true_pose(pair), view_of(pair)
         relief = locator_for(pair.imagery, pair.dsm).relief_at(place)
-        seen = Viewer(relief, view.camera_height_m).render(place[None], heading_rad, ROWS)
+        seen = Viewer(relief).render(place[None], heading_rad, ROWS, view.camera_height_m)
         aligned.append((view.as_panorama(ROWS), seen.classes[0].numpy()))
     return fitted_table(aligned)
 

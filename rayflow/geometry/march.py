@@ -38,7 +38,11 @@ class Projection:
     @cached_property
     def colour(self) -> Tensor:
         """(B, H, W, 3) bytes; meaningless in the sky."""
-        return look_up(self.terrain.colour, self.cell)[..., None].view(torch.uint8)[..., :3]
+        return self.colours_of(slice(None))
+
+    def colours_of(self, rows: slice) -> Tensor:
+        packed = look_up(self.terrain.colour, self.cell[:, rows])
+        return packed[..., None].view(torch.uint8)[..., :3]
 
     @property
     def elevations_rad(self) -> Tensor:
@@ -56,20 +60,22 @@ class Projection:
         return ((self.elevations_rad - self.skyline_rad[:, None]) / _SKYLINE_SOFTNESS_RAD).sigmoid()
 
 
-def march(terrain: Terrain, cameras: Cameras, rows: int = PANORAMA_ROWS) -> Projection:
+def march(
+    terrain: Terrain, cameras: Cameras, rows: int = PANORAMA_ROWS, farthest_m: float = RANGE_M
+) -> Projection:
     """Projects `terrain` into panoramas of `rows` by `2 * rows` pixels.
 
-    Ranges and the skyline are differentiable with respect to the heights. Past `RANGE_M` and
+    Ranges and the skyline are differentiable with respect to the heights. Past `farthest_m` and
     past the map's edge, flat ground runs to the horizon.
     """
-    return project(terrain, cameras, cast(terrain, cameras, rows))
+    return project(terrain, cameras, cast(terrain, cameras, rows, farthest_m), farthest_m)
 
 
-def cast(terrain: Terrain, cameras: Cameras, rows: int) -> Rays:
+def cast(terrain: Terrain, cameras: Cameras, rows: int, farthest_m: float = RANGE_M) -> Rays:
     """How far each pixel's ray travels."""
     relief = terrain.relief
     fine = torch.arange(0, _FINE_RANGE_M, METRES_PER_PIXEL)
-    coarse = torch.arange(_FINE_RANGE_M, RANGE_M + 1, 2 * METRES_PER_PIXEL)
+    coarse = torch.arange(_FINE_RANGE_M, farthest_m + 1, 2 * METRES_PER_PIXEL)
     ranges_m = torch.cat([fine, coarse]).to(relief) + 0.05
     slopes = elevations_rad(rows).tan().to(relief)
     rays = relief, cameras, *directions(cameras.heading_rad, 2 * rows), ranges_m, slopes
@@ -90,9 +96,11 @@ def ends_of(cameras: Cameras, range_m: Tensor) -> tuple[Tensor, Tensor]:
     )
 
 
-def project(terrain: Terrain, cameras: Cameras, rays: Rays) -> Projection:
+def project(
+    terrain: Terrain, cameras: Cameras, rays: Rays, farthest_m: float = RANGE_M
+) -> Projection:
     """What is there where the rays end."""
-    x_m, y_m = ends_of(cameras, rays.range_m.clamp(max=RANGE_M))
+    x_m, y_m = ends_of(cameras, rays.range_m.clamp(max=farthest_m))
     map_rows, map_columns = terrain.relief.shape[1:]
     row = (y_m.detach() * (1 / METRES_PER_PIXEL)).clamp_(0, map_rows - 1).int()
     column = (x_m.detach() * (1 / METRES_PER_PIXEL)).clamp_(0, map_columns - 1).int()

@@ -1,54 +1,49 @@
 """`trace` as a compiled loop, for CPUs when no gradient is wanted. A test holds the two equal."""
 
-import numba
+import math
+
 import numpy as np
 import torch
 from torch import Tensor
 
+from rayflow.compiled import compiled
 from rayflow.geometry.camera import Cameras
 from rayflow.geometry.scale import METRES_PER_PIXEL
 from rayflow.geometry.trace import IN_SKY, ON_FLOOR, ON_SOLID, WALL_THICKNESS_M
 
-_compiled = numba.njit(cache=True, nogil=True, error_model="numpy", fastmath=True)
+_COVER, _TOP = 0, 1
 
 
-@_compiled
-def _bilinear(plane: np.ndarray, x: float, y: float) -> float:
-    """`plane` at a place in pixels, and 0 beyond its edge."""
-    rows, columns = plane.shape
-    if not (-1 < x < columns and -1 < y < rows):
-        return 0.0
-    left, top = int(x + 1) - 1, int(y + 1) - 1
-    across, down = x - left, y - top
-    if 0 <= left < columns - 1 and 0 <= top < rows - 1:
-        upper, lower, column = plane[np.uint32(top)], plane[np.uint32(top + 1)], np.uint32(left)
-        above = upper[column] + across * (upper[column + 1] - upper[column])
-        return above + down * (lower[column] + across * (lower[column + 1] - lower[column]) - above)
-    total = 0.0
-    for row in range(max(top, 0), min(top + 2, rows)):
-        for edge in range(max(left, 0), min(left + 2, columns)):
-            total += plane[row, edge] * (1 - abs(y - row)) * (1 - abs(x - edge))
-    return total
-
-
-@_compiled
+@compiled
 def _trace_panorama(
     highest_m: float,
     relief: np.ndarray,
-    camera: np.ndarray,
-    steps: np.ndarray,
     ranges_m: np.ndarray,
     slopes: np.ndarray,
+    camera: np.ndarray,
+    steps: np.ndarray,
     range_m: np.ndarray,
     ending: np.ndarray,
     skyline: np.ndarray,
 ) -> None:
     x_m, y_m, z_m, clearance_m = camera
-    covers, tops_m = relief[0], relief[1]
+    _, rows, columns = relief.shape
+
+    # Closures are inlined, whereas passing an array to a function counts a reference to it.
+    def pixel(layer: int, row: int, column: int) -> float:
+        y, x = np.uint64(row), np.uint64(column)  # a negative one becomes huge
+        return relief[layer, y, x] if y < np.uint64(rows) and x < np.uint64(columns) else 0.0
+
+    def bilinear(layer: int, x: float, y: float) -> float:
+        left, top = math.floor(x), math.floor(y)
+        across, down = x - left, y - top
+        upper, lower = pixel(layer, top, left), pixel(layer, top + 1, left)
+        above = upper + across * (pixel(layer, top, left + 1) - upper)
+        return above + down * (lower + across * (pixel(layer, top + 1, left + 1) - lower) - above)
+
     for row, slope in enumerate(slopes):
         range_m[row] = z_m / -slope if slope < 0 else 0
         ending[row] = ON_FLOOR if slope < 0 else IN_SKY
-    rows, columns = covers.shape
     x0, y0 = x_m / METRES_PER_PIXEL - 0.5, y_m / METRES_PER_PIXEL - 0.5
     for column, (step_x, step_y) in enumerate(steps / METRES_PER_PIXEL):
         row = len(slopes) - 1  # the lowest pixel that is still unresolved
@@ -62,16 +57,16 @@ def _trace_panorama(
             # Most samples are far from any wall, which the nearest pixel is enough to tell.
             nearest = 0.5
             if 0 <= x < columns - 1 and 0 <= y < rows - 1:
-                nearest = covers[np.uint32(y + 0.5), np.uint32(x + 0.5)]
-            if nearest < 0.1 or (nearest < 0.9 and _bilinear(covers, x, y) <= 0.5):
+                nearest = relief[_COVER, np.uint32(y + 0.5), np.uint32(x + 0.5)]
+            if nearest < 0.1 or (nearest < 0.9 and bilinear(_COVER, x, y) <= 0.5):
                 continue
-            start_m, height_m = last_end_m, _bilinear(tops_m, x, y)
+            start_m, height_m = last_end_m, bilinear(_TOP, x, y)
             if sample == 0:
                 last_height_m = height_m
             elif last_solid != sample - 1:
-                before_m, cover, last_cover = ranges_m[sample - 1], _bilinear(covers, x, y), 0.0
+                before_m, cover, last_cover = ranges_m[sample - 1], bilinear(_COVER, x, y), 0.0
                 if before_m >= clearance_m:
-                    last_cover = _bilinear(covers, x0 + step_x * before_m, y0 + step_y * before_m)
+                    last_cover = bilinear(_COVER, x0 + step_x * before_m, y0 + step_y * before_m)
                 end_m -= (cover - 0.5) / (cover - last_cover) * (end_m - before_m)
                 start_m, last_height_m = end_m - WALL_THICKNESS_M, 0.0
             if height_m - z_m > horizon * end_m:
@@ -102,7 +97,7 @@ def trace_compiled(
     ending, skyline = torch.empty_like(range_m, dtype=torch.uint8), torch.empty_like(step_x)
     poses = torch.stack([cameras.x_m, cameras.y_m, cameras.z_m, cameras.clearance_m], dim=1)
     steps = torch.stack([step_x, step_y], dim=2)
-    for n in range(len(poses)):
-        arguments = relief, poses[n], steps[n], ranges_m, slopes, range_m[n], ending[n], skyline[n]
-        _trace_panorama(highest_m, *(tensor.detach().numpy() for tensor in arguments))
+    shared = [tensor.detach().numpy() for tensor in (relief, ranges_m, slopes)]
+    for own in zip(*(t.numpy() for t in (poses, steps, range_m, ending, skyline)), strict=True):
+        _trace_panorama(highest_m, *shared, *own)
     return range_m, ending, skyline

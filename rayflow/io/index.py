@@ -13,19 +13,51 @@ from rayflow.localization.landmarks import Landmarks
 from rayflow.localization.relief import Relief
 from rayflow.localization.signatures import WIDTH, Signatures
 from rayflow.store import Location, in_parallel
-from rayflow.surface.layers import in_decimetres
 
 _TYPES = {
     "window": "<i4",
-    "height_dm": "<u2",
+    "heights": "u1",
     "kinds": "u1",
     "jpeg": "u1",
+    "halved_jpeg": "u1",
     "places": "<f8",
     "priors": "<f8",
     "spectra": "i1",
     "landmark_xy": "<f8",
     "landmark_classes": "u1",
 }
+_HEIGHT_SCALE = 16  # a height is stored as its square root times this, in a byte
+_HEIGHTS_M = (np.arange(256, dtype=np.float32) / _HEIGHT_SCALE) ** 2
+
+
+def _encoded(rgb: np.ndarray) -> np.ndarray:
+    return cv2.imencode(
+        ".jpg", cv2.cvtColor(rgb, cv2.COLOR_RGB2BGR), [cv2.IMWRITE_JPEG_QUALITY, 85]
+    )[1]
+
+
+def _decoded(jpeg: np.ndarray) -> np.ndarray:
+    return np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_COLOR_RGB))
+
+
+def _halved(window: Window, within: Window) -> tuple[slice, ...]:
+    return tuple(slice(side.start // 2, side.stop // 2) for side in window.within(within))
+
+
+@dataclass(frozen=True)
+class StoredRelief:
+    """A cell's relief and its margin. A photo opens many cells, and uses a quarter of each."""
+
+    window: Window
+    heights: np.ndarray
+    kinds: np.ndarray
+    halved_rgb: np.ndarray
+
+    def around(self, window: Window) -> Relief:
+        window = window.aligned(2).overlap(self.window)
+        inside = window.within(self.window)
+        rgb = cv2.resize(self.halved_rgb[_halved(window, self.window)], window.shape[::-1])
+        return Relief(window, cv2.LUT(self.heights[inside], _HEIGHTS_M), self.kinds[inside], rgb)
 
 
 @dataclass(frozen=True)
@@ -37,9 +69,10 @@ class IndexFolder:
     ) -> None:
         values = (
             relief.window,
-            in_decimetres(relief.height_m),
+            (np.sqrt(relief.height_m) * _HEIGHT_SCALE).round().clip(0, 255),
             relief.kinds,
-            cv2.imencode(".jpg", cv2.cvtColor(relief.rgb, cv2.COLOR_RGB2BGR))[1],
+            _encoded(relief.rgb),
+            _encoded(cv2.resize(relief.rgb, None, fx=0.5, fy=0.5, interpolation=cv2.INTER_AREA)),
             signatures.places,
             signatures.priors,
             signatures.spectra,
@@ -58,23 +91,22 @@ class IndexFolder:
             np.frombuffer(bytearray(table[name][0].as_buffer()), _TYPES[name]) for name in names
         ]
 
-    def relief(self, cell: Tile) -> Relief:
-        edges, height_dm, kinds, jpeg = self._read(cell, "window", "height_dm", "kinds", "jpeg")
+    def relief(self, cell: Tile) -> StoredRelief:
+        edges, heights, kinds, jpeg = self._read(cell, "window", "heights", "kinds", "halved_jpeg")
         window = Window(*edges.tolist())
-        height_m = height_dm.reshape(window.shape) * np.float32(0.1)
-        return Relief(
-            window,
-            height_m,
-            kinds.reshape(window.shape),
-            np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_COLOR_RGB)),
-        )
+        planes = heights.reshape(window.shape), kinds.reshape(window.shape)
+        return StoredRelief(window, *planes, _decoded(jpeg))
+
+    def imagery(self, cell: Tile, window: Window) -> tuple[Window, np.ndarray]:
+        """As much of `window` as the cell and its margin hold, and its picture."""
+        edges, jpeg = self._read(cell, "window", "jpeg")
+        stored = Window(*edges.tolist())
+        return window.overlap(stored), _decoded(jpeg)[window.overlap(stored).within(stored)]
 
     def overview(self, cell: Tile, window: Window) -> np.ndarray:
         """The imagery of `window`, which lies in the cell, at half its resolution."""
-        edges, jpeg = self._read(cell, "window", "jpeg")
-        halved = np.asarray(cv2.imdecode(jpeg, cv2.IMREAD_REDUCED_COLOR_2))[..., ::-1]
-        rows, columns = window.within(Window(*edges.tolist()))
-        return halved[rows.start // 2 : rows.stop // 2, columns.start // 2 : columns.stop // 2]
+        edges, jpeg = self._read(cell, "window", "halved_jpeg")
+        return _decoded(jpeg)[_halved(window, Window(*edges.tolist()))]
 
     def signatures(self, cells: list[Tile]) -> Signatures:
         by_cell = in_parallel(lambda cell: self._read(cell, "places", "spectra", "priors"), cells)

@@ -27,7 +27,7 @@ from rayflow.store import PARTIAL_PREFIX, Location, in_parallel
 FORMAT_VERSION = 1
 RECORD, MANIFEST = "rayflow.json", "manifest.json"
 # Part of the folder's name. The index is derived, so a new version is built beside the old one.
-INDEX_VERSION = 2
+INDEX_VERSION = 3
 PART_PREFIX = "part-"
 _Task = TypeVar("_Task")
 _REPLACED = ".rayflow-replaced"

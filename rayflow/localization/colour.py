@@ -5,9 +5,10 @@ reduced to where it is lighter, greener and warmer than its own average, so expo
 and season cancel, and the score is their correlation.
 """
 
+import cv2
 import numpy as np
 
-from rayflow.classes import SIDEWALK
+from rayflow.classes import PHOTO_CLASSES, SIDEWALK
 from rayflow.geometry.march import Projection
 from rayflow.geometry.trace import ON_FLOOR
 from rayflow.localization.relief import UNMAPPED
@@ -40,16 +41,15 @@ def _contrasts(rgb: np.ndarray, ground: np.ndarray) -> np.ndarray:
 def rendered_contrasts(seen: Projection) -> np.ndarray:
     """(B, 3, ground rows, columns)."""
     rows = ground_rows(seen.classes.shape[1])
-    floor = (seen.ending[:, rows] == ON_FLOOR) & (seen.classes[:, rows] != UNMAPPED)
-    return _contrasts(seen.colour[:, rows].numpy(), floor.numpy())
+    ending, kinds = seen.ending.numpy()[:, rows], seen.classes.numpy()[:, rows]
+    return _contrasts(seen.colours_of(rows).numpy(), (ending == ON_FLOOR) & (kinds != UNMAPPED))
 
 
 def colour_scores(view: View, rows: int, camera_height_m: float | None = None) -> np.ndarray:
     """(3, ground rows, columns): what each unit of a rendered contrast adds to the score."""
-    ground = view.odds[..., : SIDEWALK + 1].sum(axis=2, keepdims=True)
-    seen = view.resampled(np.dstack([view.rgb * ground, ground]), rows, camera_height_m)[
-        ground_rows(rows)
-    ]
+    ground = view.odds @ (np.arange(PHOTO_CLASSES) <= SIDEWALK).astype(np.float32)
+    planes = cv2.merge([*(plane * ground for plane in cv2.split(view.rgb)), ground])
+    seen = view.resampled(planes, rows, camera_height_m, ground_rows(rows))
     share = seen[..., 3]
     contrasts = _contrasts((seen[..., :3] / np.maximum(seen[..., 3:], 1e-3))[None], share[None])[0]
     # Scaling to unit spread has inflated a narrow photo; it should count as much as it shows.

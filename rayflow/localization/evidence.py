@@ -26,17 +26,18 @@ _PARTS = {
     "tree": (TREE,),
     "road": (ROAD, SIDEWALK),
     "ground": (GROUND, LAWN),
+    "unmapped": (UNMAPPED,),
 }
 
 
 def explained(search: Search, pose: Pose) -> tuple[dict[str, float], list[Sighting], np.ndarray]:
     """The score's parts, the photo's landmarks matched by their outlines, and the rendering."""
-    viewer = search.viewer_at(pose.place)
-    seen = viewer.render(pose.place[None], pose.heading_rad, ROWS)
+    viewer, height_m = search.viewer_at(pose.place), search.view.camera_height_m
+    seen = viewer.render(pose.place[None], pose.heading_rad, ROWS, height_m)
     kinds = seen.classes[0].numpy()
-    scores = np.take_along_axis(search.fine, kinds[..., None], axis=2)[..., 0]
+    scores = np.take_along_axis(search.close.by_kind, kinds[..., None], axis=2)[..., 0]
     parts = {name: float(scores[np.isin(kinds, members)].sum()) for name, members in _PARTS.items()}
-    parts["ground_colour"] = float((rendered_contrasts(seen) * search.colours).sum())
+    parts["ground_colour"] = float((rendered_contrasts(seen) * search.close.by_colour).sum())
     parts["off_road"] = float(viewer.relief.priors(pose.place[None])[0])
 
     shares = search.view.as_panorama(ROWS)
@@ -71,7 +72,11 @@ def explained(search: Search, pose: Pose) -> tuple[dict[str, float], list[Sighti
             middle = pixels[np.abs(pixels[:, ::-1] + 0.5 - theirs.xy[match]).sum(axis=1).argmin()]
             place, overlap = hits[tuple(middle)], float(overlaps[number, match])
         sightings.append(Sighting(kind, (float(across), float(down)), azimuth, place, overlap))
-    closer = viewer.render(pose.place[None], pose.heading_rad, _SHOWN_ROWS).classes[0].numpy()
+    closer = (
+        viewer.render(pose.place[None], pose.heading_rad, _SHOWN_ROWS, height_m).classes[0].numpy()
+    )
+    above = closer[: _SHOWN_ROWS // 2]
+    above[above == UNMAPPED] = SKY  # the picture shows the skyline of what is mapped
     closer = np.where(closer == LAWN, GROUND, np.where(closer == UNMAPPED, NO_DATA, closer))
     return parts, sightings, closer
 

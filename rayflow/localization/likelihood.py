@@ -5,6 +5,8 @@ where the map renders a kind than it is in general. A view's score is the sum ov
 is linear in the rendering, so it is a correlation over headings, and it splits into parts.
 """
 
+from functools import cache
+
 import numpy as np
 
 from rayflow.classes import BUILDING, GROUND, PANORAMA_CLASSES, ROAD, SIDEWALK, SKY, TREE
@@ -19,6 +21,7 @@ _BAND_WEIGHTS = np.array([3.0, 2.0, 1.5, 1.0, 1.2, 1.4, 1.2])
 _PRIOR_PIXELS = 400
 
 
+@cache
 def band_shares(rows: int) -> np.ndarray:
     """(BANDS, rows): each row's share of its band."""
     elevation_deg = np.degrees(elevations_rad(rows).numpy())

@@ -21,7 +21,7 @@ from rayflow.localization.evidence import explained, matched_by_bearing
 from rayflow.localization.graph import MapGraph, best_candidates, photo_adjacency
 from rayflow.localization.landmarks import Landmarks
 from rayflow.localization.relief import Relief
-from rayflow.localization.search import Search, distinct, shortlists
+from rayflow.localization.search import Search, distinct, headings_for
 from rayflow.localization.signatures import Signatures
 from rayflow.localization.view import View
 
@@ -50,14 +50,14 @@ def by_pose(
     # look beyond a small circle.
     context = circle and circle.at_least(LEAST_CONTEXT_M)
     hinted = heading_rad is not None or (circle and circle.radius_m < LEAST_CONTEXT_M)
-    unhinted, for_mirror = shortlists([search, mirror], index, context)
-    own = shortlists([search], index, circle, heading_rad)[0] if hinted else unhinted
+    unhinted = search.shortlist(index, context)
+    own = search.shortlist(index, circle, heading_rad) if hinted else unhinted
     poses = distinct(search.best_poses(own, circle, max(_REFINED, top), heading_rad))
     if not poses:
         return None
     best = poses[0]
     rivals = poses[1:] + (search.best_poses(unhinted, context, _REFINED) if hinted else [])
-    mirrored = mirror.best_poses(for_mirror, context, _REFINED_MIRRORED)
+    mirrored = mirror.best_poses(mirror.shortlist(index, context), context, _REFINED_MIRRORED)
     elsewhere = [pose for pose in rivals if distance_m(pose.place, best.place) > SAME_PLACE_M]
     rival, luck = (
         max((pose.score for pose in others), default=best.score) for others in (elsewhere, mirrored)
@@ -72,7 +72,7 @@ def by_pose(
         "lead_over_mirror_image": min(best.score - luck, _WIDEST_LEAD),
     }
     parts, sightings, rendered = explained(search, best)
-    fits = own.places, search.fits(own, heading_rad)
+    fits = own.places, search.fits(own, headings_for(heading_rad))
     confidence = calibration.confidence(checks)
     return Answer(best, confidence, poses[1:top], parts, checks, sightings, rendered, fits)
 
@@ -93,7 +93,7 @@ def at_claim(
 def best_near(
     search: Search, index: Signatures, circle: Circle, heading_rad: float | None = None
 ) -> Pose | None:
-    poses = search.best_poses(shortlists([search], index, circle)[0], circle, 2, heading_rad)
+    poses = search.best_poses(search.shortlist(index, circle), circle, 2, heading_rad)
     return poses[0] if poses else None
 
 

@@ -1,7 +1,6 @@
 """The part of a surface that photos are compared with: heights, kinds and colours."""
 
 from dataclasses import dataclass
-from functools import cached_property
 
 import cv2
 import numpy as np
@@ -10,7 +9,7 @@ import torch
 from rayflow.classes import BUILDING, GROUND, NO_DATA, ROAD, SIDEWALK, SKY, TREE
 from rayflow.geometry.camera import Cameras, directions
 from rayflow.geometry.march import Projection, march
-from rayflow.geometry.scale import METRES_PER_PIXEL, RANGE_M
+from rayflow.geometry.scale import METRES_PER_PIXEL
 from rayflow.geometry.terrain import SOLID_M, Terrain
 from rayflow.geometry.window import Window, window_of
 from rayflow.surface.compose import Surface, greenness, is_level
@@ -18,11 +17,18 @@ from rayflow.surface.compose import Surface, greenness, is_level
 # Kinds are the classes, with two more for what "other ground" turns out to be.
 LAWN, UNMAPPED = 6, 7
 KINDS = 8
-REACH = round(RANGE_M / METRES_PER_PIXEL) + 32  # pixels needed around the places that are searched
+COMPARED_M = 96.0  # how far the comparison looks. Guessed heights farther off did not help it
+REACH = (
+    round(COMPARED_M / METRES_PER_PIXEL) + 32
+)  # pixels needed around the places that are searched
 _CLEARANCE_M = 2.0
 _HIGHEST_DECK_M = 12
 _OFF_ROAD_M = 12
-_UNSEEN_HEIGHT_M = 15
+_UNSEEN_HEIGHT_M = 17.5
+
+
+def reach_of(place: np.ndarray) -> Window:
+    return window_of(place[None]).grown(REACH)
 
 
 @dataclass(frozen=True)
@@ -52,10 +58,10 @@ class Relief:
         kinds[deck & is_level(height_m)] = ROAD
         return cls(surface.window, height_m, kinds, cv2.blur(surface.rgb, (2, 2)))
 
-    @cached_property
-    def standable(self) -> np.ndarray:
+    def standable(self, places: np.ndarray) -> np.ndarray:
         """Where a camera may be: on the ground, under a tree, or on a deck."""
-        return (self.kinds != BUILDING) & (self.kinds != UNMAPPED)
+        kinds = self.kinds[self.index_of(places)]
+        return np.asarray((kinds != BUILDING) & (kinds != UNMAPPED))
 
     def priors(self, places: np.ndarray) -> np.ndarray:
         """What standing at each place adds to a score: most photos are taken in streets."""
@@ -80,14 +86,16 @@ class Relief:
 class Viewer:
     """Renders the kinds that a camera would see from places on a relief."""
 
-    def __init__(self, relief: Relief, camera_height_m: float) -> None:
-        self.relief, self.camera_height_m = relief, camera_height_m
-        self._has_edge = bool((relief.kinds == UNMAPPED).any())
+    def __init__(self, relief: Relief) -> None:
+        self.relief = relief
+        self._has_edge = relief.kinds.max() == UNMAPPED
         layers = relief.height_m, relief.kinds, relief.rgb
         self.terrain = Terrain.of(*(torch.from_numpy(np.ascontiguousarray(a)) for a in layers))
 
     @torch.inference_mode()
-    def render(self, places: np.ndarray, heading_rad: float, rows: int) -> Projection:
+    def render(
+        self, places: np.ndarray, heading_rad: float, rows: int, camera_height_m: float
+    ) -> Projection:
         at = self.relief.index_of(places)
         height_m, in_tree = self.relief.height_m[at], self.relief.kinds[at] == TREE
         deck_m = height_m * ~in_tree
@@ -96,28 +104,28 @@ class Viewer:
         fields = (
             x_m,
             y_m,
-            deck_m + self.camera_height_m,
+            deck_m + camera_height_m,
             np.full(len(places), heading_rad),
             clearance_m,
         )
-        seen = march(self.terrain, Cameras(*torch.from_numpy(np.stack(fields)).float()), rows)
-        if not self._has_edge:
-            return seen
-        # Where the imagery ends, a house beyond it may hide the sky.
-        step_x, step_y = directions(torch.tensor([heading_rad]), 2 * rows)
-        ranges_m = np.arange(8, RANGE_M, 8)
-        along = (
-            np.stack([step_y[0], step_x[0]], axis=1)[:, None] * ranges_m[:, None] / METRES_PER_PIXEL
+        seen = march(
+            self.terrain, Cameras(*torch.from_numpy(np.stack(fields)).float()), rows, COMPARED_M
         )
-        ahead = self.relief.kinds[
-            self.relief.index_of((places[:, None, None] + along).reshape(-1, 2))
-        ]
-        off_map = ahead.reshape(len(places), 2 * rows, -1) == UNMAPPED
-        hidden_rad = np.arctan(_UNSEEN_HEIGHT_M / ranges_m[off_map.argmax(axis=2)]) * off_map.any(
-            axis=2
-        )
-        unknown = (seen.classes == SKY) & (
-            seen.elevations_rad < torch.from_numpy(hidden_rad)[:, None]
-        )
-        seen.classes.masked_fill_(unknown, UNMAPPED)
+        # Beyond the range, or where the imagery ends, a house or a tree may hide the sky.
+        known_m = self._known_m(places, heading_rad, 2 * rows)
+        hidden_rad = np.arctan((_UNSEEN_HEIGHT_M - camera_height_m) / known_m)[:, None]
+        kinds = seen.classes.numpy()
+        hidden = (kinds == SKY) & (seen.elevations_rad.numpy() < hidden_rad)
+        np.copyto(kinds, UNMAPPED, where=hidden)
         return seen
+
+    def _known_m(self, places: np.ndarray, heading_rad: float, columns: int) -> np.ndarray:
+        """How far the imagery reaches along each column (places, columns), within the range."""
+        if not self._has_edge:
+            return np.full((1, 1), COMPARED_M)
+        step_x, step_y = directions(torch.tensor([heading_rad]), columns)
+        ranges_m = np.arange(8, COMPARED_M + 1, 8)
+        steps = np.stack([step_y[0], step_x[0]], axis=1) / METRES_PER_PIXEL
+        ahead = places[:, None, None] + steps[:, None] * ranges_m[:, None]
+        off_map = self.relief.kinds[self.relief.index_of(ahead.reshape(-1, 2))] == UNMAPPED
+        return np.where(off_map.reshape(ahead.shape[:3]), ranges_m, COMPARED_M).min(axis=2)

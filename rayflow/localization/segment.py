@@ -18,9 +18,9 @@ from rayflow.localization.view import View
 
 Network = Callable[[Tensor], Tensor]  # (1, 3, H, W) in [0, 1] to class logits of any size
 
-_PIXELS_PER_DEGREE = 768 / 360
+_PIXELS_PER_DEGREE = 512 / 360
 _PHOTO_ROWS = 224
-_WRAPPED = 32
+_WRAPPED = 16
 _NAMES = {
     SKY: "sky",
     ROAD: "road route street lane parking crosswalk runway",

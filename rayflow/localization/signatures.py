@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from rayflow.classes import BUILDING, GROUND, ROAD, SIDEWALK, SKY, TREE
+from rayflow.compiled import compiled
 from rayflow.geometry.march import Projection
 from rayflow.geometry.scale import CAMERA_HEIGHT_M
 from rayflow.geometry.window import Window
@@ -23,7 +24,7 @@ HARMONICS = 12
 HEADINGS = 72
 _STEP = 8  # pixels between places on and near ways; twice that near buildings, four times elsewhere
 _BATCH = 32
-_BLOCK = 512
+_BLOCK = 4096
 _OUTLINE_STEP, _OUTLINE_HARMONICS = 16, 4
 # The (band, kind) of each channel. Shares sum to one, so sky and bare ground need none.
 _CHANNELS = np.array(
@@ -38,7 +39,8 @@ _CHANNELS = np.array(
 _IMPLIED = np.where(_CHANNELS[:, 0] < SKY_BANDS, SKY, GROUND)
 _COLOUR_CHANNELS = 3 * (BANDS - SKY_BANDS)
 _CONTRAST_SCALE = 0.4  # brings a colour contrast into the range of a share
-WIDTH = HARMONICS * 2 * (len(_CHANNELS) + _COLOUR_CHANNELS)
+_HARMONIC_WIDTH = 2 * (len(_CHANNELS) + _COLOUR_CHANNELS)
+WIDTH = HARMONICS * _HARMONIC_WIDTH
 # The largest that each harmonic of a share can be, which sets its scale as a signed byte.
 _LIMITS = np.array([1.0] + [1 / np.pi] * (HARMONICS - 1), np.float32)[:, None]
 
@@ -61,7 +63,7 @@ class Signatures:
         order = np.argsort(-self.priors, kind="stable")
         _, first, square = np.unique((rows << 32 | columns & 0xFFFFFFFF)[order], True, True)
         chosen = order[first]
-        broad = self.spectra[chosen, : WIDTH // HARMONICS * _OUTLINE_HARMONICS]
+        broad = self.spectra[chosen, : _HARMONIC_WIDTH * _OUTLINE_HARMONICS]
         outline = Signatures(self.places[chosen], broad, self.priors[chosen])
         return replace(self, outline=outline, outlined_by=square[np.argsort(order)])
 
@@ -74,22 +76,22 @@ def signatures_of(relief: Relief, cell: Window) -> Signatures:
     """For the places in `cell` where a photo may have been taken, most densely along ways."""
     lattice = np.s_[_STEP // 2 :: _STEP, _STEP // 2 :: _STEP]
     near = relief.around(cell.grown(32))
-    way, built, standable = (
+    way, built = (
         mask[cell.within(near.window)][lattice]
         for mask in (
             _near(np.isin(near.kinds, (ROAD, SIDEWALK)), 3),
             _near(near.kinds == BUILDING, 24),
-            near.standable,
         )
     )
     rows, columns = np.indices(way.shape)
     every = np.where(way, 1, np.where(built, 2, 4))
-    chosen = standable & (rows % every == 0) & (columns % every == 0)
+    chosen = (rows % every == 0) & (columns % every == 0)
     places = np.argwhere(chosen) * _STEP + np.array(cell[:2]) + _STEP // 2 + 0.5
-    viewer, spectra = Viewer(relief, CAMERA_HEIGHT_M), np.zeros((len(places), WIDTH), np.int8)
+    places = places[relief.standable(places)]
+    viewer, spectra = Viewer(relief), np.zeros((len(places), WIDTH), np.int8)
     for start in range(0, len(places), _BATCH):
         spectra[start : start + _BATCH] = _spectra(
-            viewer.render(places[start : start + _BATCH], 0.0, ROWS)
+            viewer.render(places[start : start + _BATCH], 0.0, ROWS, CAMERA_HEIGHT_M)
         )
     return Signatures(places, spectra, relief.priors(places) if len(places) else np.zeros(0))
 
@@ -110,35 +112,49 @@ def _spectra(seen: Projection) -> np.ndarray:
     ).reshape(len(kinds), -1)
 
 
-def query_weights(
-    scores: np.ndarray, colours: np.ndarray, headings_rad: np.ndarray
-) -> torch.Tensor:
-    """(headings, WIDTH): their product with a signature is its score at each heading.
+def query_of(scores: np.ndarray, colours: np.ndarray) -> np.ndarray:
+    """Weights (HARMONICS, 2, channels) that turn a signature into the harmonics of its score.
 
     `scores` and `colours` are a photo's class and colour scores at `ROWS` rows.
     """
-    by_band = np.einsum("br,rwk->bkw", band_shares(ROWS) > 0, scores)
+    by_band = np.tensordot(band_shares(ROWS) > 0, scores, 1).transpose(0, 2, 1)
     gains = by_band[_CHANNELS[:, 0], _CHANNELS[:, 1]] - by_band[_CHANNELS[:, 0], _IMPLIED]
     by_colour = ((_ground_bands() > 0) @ colours).reshape(_COLOUR_CHANNELS, -1)
     gains = np.vstack([gains, by_colour / _CONTRAST_SCALE])
     query = np.fft.rfft(gains)[:, :HARMONICS].T * _LIMITS / 126
     query[1:] *= 2  # each harmonic stands for its negative too
+    parts = np.hstack([query.real, query.imag]), np.hstack([-query.imag, query.real])
+    return np.stack(parts, axis=1).astype(np.float32, order="C")
+
+
+def scores_by_heading(
+    spectra: np.ndarray, query: np.ndarray, headings_rad: np.ndarray
+) -> np.ndarray:
+    """(headings, places)."""
+    harmonics = np.empty((spectra.shape[1] // _HARMONIC_WIDTH, 2, len(spectra)), np.float32)
+    _correlate(np.ascontiguousarray(spectra), query, harmonics)
     # A camera turned by an angle sees harmonic h of its surroundings advanced by h times that.
-    turns = np.exp(1j * np.arange(HARMONICS)[:, None] * headings_rad)
-    turned = query.conj()[..., None] * turns[:, None]
-    weights = np.concatenate([turned.real, -turned.imag], axis=1).reshape(WIDTH, -1)
-    return torch.from_numpy(np.ascontiguousarray(weights.T, np.float32))
+    angles = (headings_rad[:, None] * np.arange(len(harmonics))).astype(np.float32)
+    return np.tensordot(np.stack([np.cos(angles), -np.sin(angles)], axis=2), harmonics)
 
 
-def best_scores(spectra: np.ndarray, weights: torch.Tensor) -> np.ndarray:
-    """(Q, N): each place's score at its best heading, for the weights (Q, headings, width).
-
-    Places go through in blocks, so memory does not grow with the city.
-    """
-    best = torch.empty(len(weights), len(spectra))
-    flat = weights[..., : spectra.shape[1]].flatten(0, 1).contiguous()
+def best_scores(spectra: np.ndarray, query: np.ndarray, headings_rad: np.ndarray) -> np.ndarray:
+    """Each place's score at its best heading, in blocks so that memory does not grow."""
+    best = np.empty(len(spectra), np.float32)
     for start in range(0, len(spectra), _BLOCK):
-        block = torch.from_numpy(spectra[start : start + _BLOCK].astype(np.float32))
-        by_heading = (flat @ block.T).unflatten(0, weights.shape[:2])
-        best[:, start : start + _BLOCK] = by_heading.amax(dim=1)
-    return best.numpy()
+        block = slice(start, start + _BLOCK)
+        best[block] = scores_by_heading(spectra[block], query, headings_rad).max(axis=0)
+    return best
+
+
+@compiled
+def _correlate(spectra: np.ndarray, query: np.ndarray, harmonics: np.ndarray) -> None:
+    """Reads the bytes as they are: turning them into floats first would cost more than this."""
+    for place in range(len(spectra)):
+        for h in range(len(harmonics)):
+            real = imaginary = np.float32(0)
+            for channel in range(_HARMONIC_WIDTH):
+                value = np.float32(spectra[place, np.uint64(h * _HARMONIC_WIDTH + channel)])
+                real += value * query[h, 0, channel]
+                imaginary += value * query[h, 1, channel]
+            harmonics[h, 0, place], harmonics[h, 1, place] = real, imaginary

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -21,7 +22,7 @@ class View:
     lens: Lens
     camera_height_m: float
 
-    @property
+    @cached_property
     def classes(self) -> np.ndarray:
         return self.odds.argmax(axis=2).astype(np.uint8)
 
@@ -49,15 +50,21 @@ class View:
 
         They sum to less than 1 behind vehicles and people, and to 0 outside the photo.
         """
-        return self.resampled(self.odds[..., :PANORAMA_CLASSES], rows, camera_height_m)
+        return self.resampled(self.odds, rows, camera_height_m)[..., :PANORAMA_CLASSES]
 
-    def resampled(self, planes: np.ndarray, rows: int, camera_height_m: float | None) -> np.ndarray:
-        """`planes` (H, W, C) of the photo as a panorama.
+    def resampled(
+        self,
+        planes: np.ndarray,
+        rows: int,
+        camera_height_m: float | None,
+        band: slice = slice(None),
+    ) -> np.ndarray:
+        """`planes` (H, W, C) of the photo as a `band` of a panorama's rows.
 
         With `camera_height_m`, the ground is redrawn as if seen from that height.
         """
         fine = 3 * rows
-        elevation = elevations_rad(fine).numpy()[:, None]
+        elevation = elevations_rad(fine).numpy().reshape(rows, 3)[band].reshape(-1, 1)
         lowered = np.arctan(
             np.tan(elevation) * self.camera_height_m / (camera_height_m or self.camera_height_m)
         )
@@ -68,5 +75,5 @@ class View:
             np.clip(share * side - 0.5, -2, side + 2).astype(np.float32)
             for share, side in zip((across, down), self.odds.shape[1::-1], strict=True)
         )
-        remapped = cv2.remap(np.ascontiguousarray(planes), x, y, cv2.INTER_NEAREST)
-        return cv2.resize(remapped, (2 * rows, rows), interpolation=cv2.INTER_AREA)
+        remapped = cv2.remap(planes, x, y, cv2.INTER_NEAREST)
+        return cv2.resize(remapped, (2 * rows, len(x) // 3), interpolation=cv2.INTER_AREA)

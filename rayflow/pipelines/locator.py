@@ -9,7 +9,7 @@ from functools import lru_cache
 import numpy as np
 import pyarrow as pa
 
-from rayflow.geometry.scale import CAMERA_HEIGHT_M, RANGE_M
+from rayflow.geometry.scale import CAMERA_HEIGHT_M
 from rayflow.io.grid import GEOD
 from rayflow.io.index import IndexFolder
 from rayflow.io.locations import SCHEMA, Row, answer_columns
@@ -22,7 +22,7 @@ from rayflow.localization import locate
 from rayflow.localization.answer import OK_CONFIDENCE, SAME_PLACE_M, Answer, Circle, distance_m
 from rayflow.localization.graph import MapGraph
 from rayflow.localization.landmarks import Landmarks, photo_landmarks
-from rayflow.localization.relief import Relief
+from rayflow.localization.relief import COMPARED_M, Relief, reach_of
 from rayflow.localization.segment import HubSegmenter, view_of
 from rayflow.localization.signatures import Signatures
 from rayflow.localization.view import View
@@ -42,7 +42,7 @@ class Locator:
         self.index, self.signatures = index, signatures
         name = self.settings.segmenter
         self.segmenter = folded(plan.model.segmenter()) if name == "default" else HubSegmenter(name)
-        self._relief = lru_cache(24)(index.relief)
+        self._relief = lru_cache(64)(index.relief)
         self._graph = lru_cache(None)(self._cell_graph)
 
     def row(self, query: Query) -> Row:
@@ -91,11 +91,11 @@ class Locator:
         """The imagery around the answer, as far as its landmarks lie."""
         place = answer.pose.place
         away_m = [distance_m(s.place, place) + 10 for s in answer.sightings if s.place is not None]
-        circle = Circle(place, min(max([_LEAST_SHOWN_M, *away_m]), RANGE_M))
+        circle = Circle(place, min(max([_LEAST_SHOWN_M, *away_m]), COMPARED_M))
         cells = cells_under(circle, self.plan.cells)
         nearest = min(cells, key=lambda cell: np.abs(np.add(cell, 0.5) * CELL - place).max())
-        around = self._relief(nearest).around(circle.window)
-        return {"aerial": jpeg(around.rgb), "aerial_window": list(around.window)}
+        window, rgb = self.index.imagery(nearest, circle.window)
+        return {"aerial": jpeg(rgb), "aerial_window": list(window)}
 
     def answer(self, view: View, query: Query, listed: Landmarks | None = None) -> Answer:
         plan, settings = self.plan, self.settings
@@ -144,7 +144,7 @@ class Locator:
 
     def relief_at(self, place: np.ndarray) -> Relief:
         row, column = np.floor(place / CELL).astype(int).tolist()
-        return self._relief((row, column))
+        return self._relief((row, column)).around(reach_of(place))
 
     def _cell_graph(self, cell: Tile) -> tuple[MapGraph, np.ndarray]:
         """The graph around a cell, and which of its places are the cell's own."""

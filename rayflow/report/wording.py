@@ -13,6 +13,7 @@ PART_NAMES = {
     "tree": "trees",
     "road": "roads and pavements",
     "ground": "open ground",
+    "unmapped": "what lies beyond the map's reach",
     "ground_colour": "the colours of the ground",
     "off_road": "standing off the road",
     "class_adjacency": "which kinds of landmark are neighbours",

@@ -9,14 +9,17 @@ import pytest
 from rayflow.classes import PHOTO_CLASSES, SKY
 from rayflow.geometry.lens import Lens
 from rayflow.geometry.window import Window
+from rayflow.io.index import IndexFolder
 from rayflow.localization import signatures
 from rayflow.localization.answer import Circle, distance_m
 from rayflow.localization.calibration import Calibration
-from rayflow.localization.colour import colour_scores, rendered_contrasts
-from rayflow.localization.likelihood import pixel_scores
+from rayflow.localization.colour import rendered_contrasts
+from rayflow.localization.comparison import Comparison
+from rayflow.localization.landmarks import map_landmarks
 from rayflow.localization.locate import by_pose
-from rayflow.localization.relief import Relief, Viewer
+from rayflow.localization.relief import UNMAPPED, Relief, Viewer
 from rayflow.localization.view import View
+from rayflow.store import Location
 from rayflow.synthetic import BLOCK, Town
 
 WINDOW = Window(0, 0, 3 * BLOCK, 3 * BLOCK)
@@ -33,8 +36,9 @@ def relief_of(first_block):
 
 
 def photo_from(relief):
-    seen = Viewer(relief, 2.5).render(PLACE[None], HEADING_RAD, 128)
-    odds = np.eye(PHOTO_CLASSES, dtype=np.float32)[seen.classes[0]]
+    seen = Viewer(relief).render(PLACE[None], HEADING_RAD, 128, 2.5)
+    kinds = seen.classes[0].masked_fill(seen.classes[0] == UNMAPPED, SKY)
+    odds = np.eye(PHOTO_CLASSES, dtype=np.float32)[kinds]
     return View(seen.colour[0].numpy(), odds, Lens(360, 2, True), 2.5)
 
 
@@ -55,21 +59,42 @@ def located(relief, index):
     )
 
 
+def pixel_by_pixel(comparison, seen):
+    by_kind = np.take_along_axis(comparison.by_kind[None], seen.classes.numpy()[..., None], axis=3)
+    by_colour = rendered_contrasts(seen) * comparison.by_colour
+    return by_kind.sum(axis=(1, 2, 3)) + by_colour.sum(axis=(1, 2, 3))
+
+
 def test_correlating_signatures_equals_comparing_at_each_heading(relief, index):
-    scores = pixel_scores(
-        Calibration.shipped().table, photo_from(relief).as_panorama(signatures.ROWS)
-    )
-    colours = colour_scores(photo_from(relief), signatures.ROWS)
+    rough = Comparison.of(photo_from(relief), Calibration.shipped().table, signatures.ROWS, 2.5)
+    query = signatures.query_of(rough.by_kind, rough.by_colour)
     some, fast, direct = index[::7], [], []
     for heading in (0.0, math.pi / 2, 2.0):
-        weights = signatures.query_weights(scores, colours, np.array([heading]))
-        fast += list(signatures.best_scores(some.spectra, weights[None])[0])
-        seen = Viewer(relief, 2.5).render(some.places, heading, signatures.ROWS)
-        by_class = np.take_along_axis(scores[None], seen.classes.numpy()[..., None], axis=3)
-        direct += list(
-            by_class.sum(axis=(1, 2, 3)) + (rendered_contrasts(seen) * colours).sum(axis=(1, 2, 3))
-        )
+        fast += list(signatures.best_scores(some.spectra, query, np.array([heading])))
+        seen = Viewer(relief).render(some.places, heading, signatures.ROWS, 2.5)
+        direct += list(pixel_by_pixel(rough, seen))
     assert np.corrcoef(fast, direct)[0, 1] > 0.98
+
+
+def test_scoring_several_turns_at_once_equals_rendering_each(relief, index):
+    close = Comparison.of(photo_from(relief), Calibration.shipped().table, 96, 2.5)
+    viewer, places = Viewer(relief), index.places[::97]
+    at_once = close.scores(viewer.render(places, HEADING_RAD, 96, 2.5))
+    for scores, turn_rad in zip(at_once.T, close.turns_rad, strict=True):
+        seen = viewer.render(places, HEADING_RAD + turn_rad, 96, 2.5)
+        assert scores == pytest.approx(pixel_by_pixel(close, seen), abs=0.005)
+
+
+def test_a_stored_relief_comes_back_as_it_was_to_within_its_rounding(relief, index, tmp_path):
+    folder, window = IndexFolder(Location(tmp_path)), Window(30, 50, 200, 260)
+    folder.write((0, 0), relief, index, map_landmarks(relief.kinds, 0, 0))
+    stored, exact = folder.relief((0, 0)).around(window), relief.around(window)
+    assert stored.window == window and (stored.kinds == exact.kinds).all()
+    assert exact.height_m.any() and np.abs(stored.height_m - exact.height_m).max() < 0.4
+    errors = [
+        np.abs(np.roll(stored.rgb, off, 1).astype(int) - exact.rgb).mean() for off in (0, 1, -1)
+    ]
+    assert errors[0] < min(8, *errors[1:])
 
 
 def test_a_panorama_is_found_and_explained(relief, located):
