@@ -1,5 +1,7 @@
 """The command line. It imports a command's pipeline only when that command runs."""
 
+import atexit
+import gc
 import inspect
 import json
 import os
@@ -288,6 +290,7 @@ def main(arguments: Callable[[], list[str] | None] = lambda: None) -> None:
     for name in ("SIGTERM", "SIGHUP"):
         if hasattr(signal, name):
             signal.signal(getattr(signal, name), lambda number, _frame: sys.exit(128 + number))
+    atexit.register(gc.freeze)  # or the interpreter spends a second collecting before it ends
     try:
         app(arguments())
     except (RayflowError, OSError) as error:

@@ -144,6 +144,8 @@ def _stop_private(others: set[psutil.Process]) -> None:
         with suppress(psutil.Error):
             if any(os.path.dirname(ray.__file__) in word for word in child.cmdline()):
                 ours += [child, *child.children(recursive=True)]
+                if child.exe() == psutil.Process().exe():
+                    child.kill()  # a monitor or the dashboard, which takes a second to end itself
     try:
         ray.shutdown()
     finally:

@@ -1,5 +1,6 @@
 """Streams tasks through a pool of actors with Ray Data. Import it inside `ray_session`."""
 
+import gc
 import logging
 import pickle
 import sys
@@ -94,6 +95,17 @@ class Totals:
         }
 
 
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """Imports make millions of objects that never die, which the collector would keep checking."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
+
+
 class _Actor:
     def __init__(self, make_worker: ray.ObjectRef) -> None:
         self.make_worker = make_worker
@@ -106,7 +118,8 @@ class _Actor:
         for wait_s in (*_OUTAGE_WAITS_S, 0):
             try:
                 if self.worker is None:
-                    self.worker = ray.get(self.make_worker)(assigned_device())
+                    with _uncollected():
+                        self.worker = ray.get(self.make_worker)(assigned_device())
                     began = time.time()
                 result = self.worker(task)
             except RayflowError as error:
