@@ -13,7 +13,8 @@ import rayflow
 from rayflow.io import output
 from rayflow.io.pairs import TEST, TRAIN, Pairs, example_of
 from rayflow.models.model import Model
-from rayflow.pipelines.judge_synthesis import Judge
+from rayflow.pipelines.judge_synthesis import SynthesisJudge
+from rayflow.pipelines.tasks import Batch
 from rayflow.report.scores import FROM_IMAGERY, MEAN_PANORAMA, markdown_table, of_synthesis
 from rayflow.settings import EvaluateSettings
 from rayflow.store import Location
@@ -35,8 +36,10 @@ def main(data: Path, scratch: Path, steps: int = 60) -> None:
             lengths |= {"refiner": steps // 2, "end_to_end": max(steps // 30, 1)}
         with output.claimed(Location(scratch / name), "training", {}, {}, False) as folder:
             list(run.train(InMemory(dict.fromkeys(lengths, examples), 0), lengths, folder))
-            judge = Judge(pairs, run.model(), EvaluateSettings.of({"lpips": "vgg"}), folder, "cpu")
-            judge((0, pairs.having("street", split=TEST)))
+            judge = SynthesisJudge(
+                pairs, run.model(), EvaluateSettings.of({"lpips": "vgg"}), folder, "cpu"
+            )
+            judge(Batch(0, pairs.having("street", split=TEST)))
             rows = output.part(folder / "scores", "0000000").read_table().to_pylist()
         scores = of_synthesis(rows).tables["scores"]
         table[name] = scores[FROM_IMAGERY]

@@ -17,14 +17,13 @@ from rayflow.io.queries import Query
 from rayflow.localization.answer import Answer, distance_m
 from rayflow.localization.signatures import Signatures
 from rayflow.localization.view import View
+from rayflow.metrics.localization import BOX_M, OFF_CENTRE_M, turn_deg
 from rayflow.pipelines.locate import local_locator
 from rayflow.pipelines.locator import Locator
 from rayflow.pipelines.search_plan import plan_search
 from rayflow.settings import LocateSettings
 from rayflow.store import Location
 
-BOX_M = 80
-_OFF_CENTRE_M = 35
 _OWN_TILE_M = 130
 
 
@@ -79,7 +78,7 @@ def _trial(pair: Pair, searched: Pair, keep: np.ndarray | slice) -> Trial:
         locator.signatures = whole
     place, heading_rad = true_pose(pair)
     place = place if pair.imagery == searched.imagery else place + np.inf
-    error_deg = abs((math.degrees(answer.pose.heading_rad - heading_rad) + 180) % 360 - 180)
+    error_deg = turn_deg(math.degrees(answer.pose.heading_rad), math.degrees(heading_rad))
     return Trial(
         pair,
         answer,
@@ -104,7 +103,7 @@ def in_boxes(
         for box in range(boxes):
             searched = pairs[(number + (box + 1) * wrong_place) % len(pairs)]
             centre = (
-                true_pose(searched)[0] + rng.uniform(-1, 1, 2) * _OFF_CENTRE_M / METRES_PER_PIXEL
+                true_pose(searched)[0] + rng.uniform(-1, 1, 2) * OFF_CENTRE_M / METRES_PER_PIXEL
             )
             away_m = np.abs(_index(searched).places - centre).max(axis=1) * METRES_PER_PIXEL
             trial = _trial(pair, searched, away_m <= BOX_M / 2)

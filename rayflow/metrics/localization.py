@@ -2,6 +2,9 @@
 
 import numpy as np
 
+# A trial searches a square box, whose centre is up to this far from the camera each way.
+BOX_M, OFF_CENTRE_M = 80, 35
+
 RECALL_M = (1, 3, 5, 10, 25)
 
 

@@ -97,6 +97,10 @@ class Model:
     def variant(self) -> Variant:
         return self._description.get("variant", "full")
 
+    def hashes(self, *parts: str) -> dict[str, str]:
+        """For a job's record."""
+        return {f"{part}_sha256": self.hash_of(part) for part in parts}
+
     def hash_of(self, part: str) -> str:
         return hashlib.sha256(self._weights(part)).hexdigest()
 

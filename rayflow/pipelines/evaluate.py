@@ -1,6 +1,5 @@
 """`rayflow evaluate`."""
 
-import json
 import time
 from typing import Any
 
@@ -8,8 +7,8 @@ from rayflow.errors import InputError
 from rayflow.io import output
 from rayflow.io.pairs import TEST, Pairs
 from rayflow.models.model import Model
-from rayflow.pipelines.cluster import ray_session
 from rayflow.pipelines.deferred import deferred
+from rayflow.pipelines.tasks import do_missing, in_batches
 from rayflow.report import scores
 from rayflow.settings import EvaluateSettings
 from rayflow.store import Location, PathLike
@@ -39,28 +38,20 @@ def evaluate(task: str, pairs: PathLike, out: PathLike, **options: Any) -> dict[
     job = {
         "inputs": {"pairs": data.described},
         "settings": {"task": task} | settings.model_dump(include={"split", "lpips"}),
-        "model": {f"{part}_sha256": model.hash_of(part) for part in parts},
+        "model": model.hashes(*parts),
     }
-    size = max(min(len(rows) // 8, _MOST_IN_TASK), 1)
-    tasks = {f"{at:07d}": (at, rows[at : at + size]) for at in range(0, len(rows), size)}
+    tasks = in_batches(rows, 8, _MOST_IN_TASK)
     with output.claimed(Location(out), "evaluation", job, {}, settings.overwrite) as folder:
-        missing, timings = output.missing_parts(folder / "scores", tasks), {}
+        missing = output.missing_parts(folder / "scores", tasks)
         if not output.manifest_if_done(folder, bool(missing)):
-            if missing:
-                with ray_session(settings.address):
-                    from rayflow.pipelines.pool import run_tasks
-
-                    judge = deferred(f"judge_{task}:Judge", data, model, settings, folder)
-                    done = len(tasks) - len(missing)
-                    timings = run_tasks("Scoring", judge, missing, settings, done=done).timings(
-                        began
-                    )
+            judge = deferred(f"judge_{task}:{task.title()}Judge", data, model, settings, folder)
+            timings = do_missing("Scoring", judge, missing, len(tasks), settings, began)
             tables = output.read_parts(folder / "scores", None, tasks).values()
             summary = _SUMMARIES[task]([row for table in tables for row in table.to_pylist()])
             if not held_out:
                 summary.notes.insert(0, "These pairs include the training split.")
             about = {"task": task, "model": model.name, "pairs": len(rows), "held_out": held_out}
-            (folder / "scores.json").write(json.dumps(about | summary.as_json(), indent=2).encode())
+            (folder / "scores.json").write_json(about | summary.as_json())
             (folder / "scores.md").write(summary.as_markdown(f"{task}, {len(rows)} pairs").encode())
             (folder / "scores.png").write(summary.picture)
             output.write_manifest(folder, {"pairs": len(rows)}, timings, began)

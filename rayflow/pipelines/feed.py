@@ -7,11 +7,11 @@ import numpy as np
 import ray
 import ray.data
 import torch
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from rayflow.errors import RayflowError
 from rayflow.io.pairs import Pairs, example_of
 from rayflow.pipelines.pool import quiet_data
+from rayflow.pipelines.resources import beside_driver
 from rayflow.store import in_parallel
 from rayflow.training.config import STAGES, Config
 from rayflow.training.run import SamplerMaker
@@ -38,7 +38,7 @@ class Feed:
 
     def batches(self, stage: str, sampler_of: SamplerMaker, steps: range) -> Iterator[Batch]:
         chunks = range(steps.start // _STEPS_IN_TASK, -(-steps.stop // _STEPS_IN_TASK))
-        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+        here = beside_driver(soft=False)
         with quiet_data() as context:
             context.execution_options.preserve_order = True
             context.target_max_block_size = _BLOCK_BYTES

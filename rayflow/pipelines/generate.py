@@ -40,7 +40,7 @@ def generate(
         "settings": settings.model_dump(include={"seed", "camera_height", "size"})
         | {"spacing": None if settings.at else settings.spacing},
         "model": {"preset": model.preset_name, "variant": model.variant}
-        | {f"{net}_sha256": model.hash_of(net) for net in ("satellite", "street")},
+        | model.hashes("satellite", "street"),
     }
     layout = city.layout(settings.tile_size or tile_size_for(tasks))
     with output.claimed(Location(out), "panoramas", job, layout, settings.overwrite) as folder:

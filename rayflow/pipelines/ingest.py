@@ -9,7 +9,7 @@ from rayflow.geometry.window import Window
 from rayflow.io import output
 from rayflow.io.city import City, RawCity, locations_of, write_road_lines
 from rayflow.io.tiles import Tile, tile_name, write_tile
-from rayflow.pipelines.cluster import ray_session
+from rayflow.pipelines.tasks import do_missing
 from rayflow.settings import TILE_SIZE, IngestSettings
 from rayflow.store import Location, PathLike
 
@@ -43,15 +43,8 @@ def ingest(
         missing = output.missing_parts(folder / "tiles", tiles)
         if manifest := output.manifest_if_done(folder, bool(missing)):
             return manifest
-        timings = {}
-        if missing:
-            writer = _TileWriter(source, folder / "tiles", size)
-            with ray_session(settings.address):
-                from rayflow.pipelines.pool import run_tasks
-
-                done = len(tiles) - len(missing)
-                totals = run_tasks("Ingesting", lambda _: writer, missing, settings, done=done)
-            timings = totals.timings(began)
+        writer = _TileWriter(source, folder / "tiles", size)
+        timings = do_missing("Ingesting", lambda _: writer, missing, len(tiles), settings, began)
         output.check_complete(folder / "tiles", tiles)
         if (lines := source.road_lines()) is not None:
             write_road_lines(folder, lines)

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +11,7 @@ from rayflow.datasets.layouts import CVUSA_TILE_M
 from rayflow.geometry.lens import Lens
 from rayflow.geometry.scale import CAMERA_HEIGHT_M, METRES_PER_PIXEL
 from rayflow.geometry.window import Window
-from rayflow.io.output import Claimed, part
+from rayflow.io.output import Claimed
 from rayflow.io.pairs import Pairs, example_of
 from rayflow.localization.answer import OK_CONFIDENCE, distance_m
 from rayflow.localization.calibration import Calibration
@@ -23,14 +22,14 @@ from rayflow.localization.relief import UNMAPPED, Relief
 from rayflow.localization.segment import view_of
 from rayflow.localization.signatures import signatures_of
 from rayflow.localization.view import View
-from rayflow.metrics.localization import square_iou, turn_deg
+from rayflow.metrics.localization import BOX_M, OFF_CENTRE_M, square_iou, turn_deg
 from rayflow.models.model import Model
-from rayflow.models.resnet import folded
+from rayflow.pipelines.judge import Judge, Row
 from rayflow.settings import EvaluateSettings
 from rayflow.surface.compose import Surface
 from rayflow.training.scenes import ORIGIN, guesses_for, surface_of
 
-BOX_M, _OFF_CENTRE_M, _BOXES = 80, 35, 3
+_BOXES = 3
 _CHANCE_DRAWS = 64
 _PAPER_PIXEL_M = CVUSA_TILE_M / 750
 _PAPER_ASPECT = 1232 / 224
@@ -52,28 +51,20 @@ _SCHEMA = pa.schema(
         ("chance_m", pa.list_(pa.float32())),
     ]
 )
-_Row = dict[str, Any]
 
 
-class Judge:
+class LocalizationJudge(Judge):
     """Writes a row for each trial."""
+
+    schema = _SCHEMA
 
     def __init__(
         self, data: Pairs, model: Model, settings: EvaluateSettings, out: Claimed, device: str
     ) -> None:
-        out.check()
-        self.data, self.folder, self.calibration = data, out / "scores", Calibration.shipped()
-        self.satellite, self.segmenter = folded(model.satellite()), folded(model.segmenter())
+        super().__init__(data, model, out)
+        self.calibration = Calibration.shipped()
 
-    def __call__(self, task: tuple[int, np.ndarray]) -> dict[str, float]:
-        first, rows = task
-        results = [
-            r for n, row in enumerate(rows, first) for r in self._rows(n, self.data.read(row))
-        ]
-        part(self.folder, f"{first:07d}").write_table(pa.Table.from_pylist(results, _SCHEMA))
-        return {}
-
-    def _rows(self, number: int, row: _Row) -> Iterator[_Row]:
+    def scores(self, number: int, row: Row) -> Iterator[Row]:
         example, rng = example_of(row), np.random.default_rng(number)
         photo, labels = example.layers["street"], example.layers["street_classes"]
         shown = np.flatnonzero((labels != NO_DATA).any(axis=1)) * len(photo) // len(labels)
@@ -89,7 +80,7 @@ class Judge:
         surfaces = {"pose, from imagery": surface_of(example, guesses)}
         if "height_dm" in example.layers:
             surfaces["pose, heights given"] = surface_of(example, guesses, heights=True)
-        centres = rng.uniform(-1, 1, (_BOXES, 2)) * _OFF_CENTRE_M / METRES_PER_PIXEL
+        centres = rng.uniform(-1, 1, (_BOXES, 2)) * OFF_CENTRE_M / METRES_PER_PIXEL
         for experiment, surface in surfaces.items():
             for trial in self._in_boxes(view, heading_deg, Relief.of(surface), centres, rng):
                 yield {
@@ -107,7 +98,7 @@ class Judge:
         relief: Relief,
         centres: np.ndarray,
         rng: np.random.Generator,
-    ) -> Iterator[_Row]:
+    ) -> Iterator[Row]:
         """Each box holds the camera somewhere off its centre, so that the centre is no answer."""
         half = BOX_M / 2 / METRES_PER_PIXEL
         reach = Window(0, 0, 0, 0).grown(int(np.abs(centres).max() + half)).aligned(8)
@@ -131,12 +122,12 @@ class Judge:
             }
 
 
-def _listed(rows: list[_Row]) -> Landmarks:
+def _listed(rows: list[Row]) -> Landmarks:
     values = np.reshape([(row["x"], row["y"], row["class"]) for row in rows], (-1, 3))
     return Landmarks(values[:, :2], values[:, 2].astype(int))
 
 
-def _by_graph(row: _Row, view: View, surface: Surface, rng: np.random.Generator) -> Iterator[_Row]:
+def _by_graph(row: Row, view: View, surface: Surface, rng: np.random.Generator) -> Iterator[Row]:
     """Bonaventura et al.'s test, in metres. Published landmarks are used where a pair has them."""
     if row["aerial_landmarks"]:
         above, photo = _listed(row["aerial_landmarks"]), _listed(row["street_landmarks"])

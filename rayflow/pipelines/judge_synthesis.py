@@ -1,24 +1,21 @@
 """The worker that scores generated panoramas, and trivial ones, against photos."""
 
-from typing import Any
-
 import cv2
 import numpy as np
-import pyarrow as pa
 import torch
 
 from rayflow.classes import NO_DATA, SKY
 from rayflow.examples import Example
 from rayflow.geometry.lens import SPHERE
 from rayflow.geometry.scale import CAMERA_HEIGHT_M
-from rayflow.io.output import Claimed, part
+from rayflow.io.output import Claimed
 from rayflow.io.pairs import TRAIN, Pairs, example_of
 from rayflow.io.pictures import jpeg
 from rayflow.localization.segment import class_odds
 from rayflow.metrics import synthesis as measure
 from rayflow.metrics.perceptual import Lpips, MissingWeights
 from rayflow.models.model import Model
-from rayflow.models.resnet import folded
+from rayflow.pipelines.judge import Judge, Row
 from rayflow.report.scores import FROM_IMAGERY, MEAN_PANORAMA, OTHER_STREET, WITH_HEIGHTS
 from rayflow.settings import EvaluateSettings
 from rayflow.synthesis.panorama import Panorama
@@ -34,15 +31,13 @@ _PICTURED = 8
 _CPU = torch.device("cpu")
 
 
-class Judge:
+class SynthesisJudge(Judge):
     """Writes a row for each pair and method."""
 
     def __init__(
         self, data: Pairs, model: Model, settings: EvaluateSettings, out: Claimed, device: str
     ) -> None:
-        out.check()
-        self.data, self.folder = data, out / "scores"
-        self.satellite, self.segmenter = folded(model.satellite()), folded(model.segmenter())
+        super().__init__(data, model, out)
         self.renderer = Renderer(model.street(), 0, _CPU, Stopwatch())
         self.lpips: dict[str, Lpips] = {}
         self.missing: dict[str, str] = {}
@@ -55,14 +50,6 @@ class Judge:
         others = others if len(others) else data.having("street", split=None)
         rows = map(data.read, others[:: -(-len(others) // _OTHER_PHOTOS)])
         self.others = {row["id"]: street_photo(example_of(row)) for row in rows}
-
-    def __call__(self, task: tuple[int, np.ndarray]) -> dict[str, float]:
-        first, rows = task
-        results = [
-            r for n, row in enumerate(rows, first) for r in self._rows(n, self.data.read(row))
-        ]
-        part(self.folder, f"{first:07d}").write_table(pa.Table.from_pylist(results))
-        return {}
 
     def _generated(self, example: Example) -> dict[str, Panorama]:
         guesses, heading_rad = (
@@ -81,7 +68,7 @@ class Judge:
         return cv2.resize(odds, picture.shape[1::-1]).argmax(axis=2).astype(np.uint8)
 
     @torch.inference_mode()
-    def _rows(self, number: int, row: dict[str, Any]) -> list[dict[str, Any]]:
+    def scores(self, number: int, row: Row) -> list[Row]:
         example = example_of(row)
         photo, labels, views = (
             street_photo(example),

@@ -8,12 +8,12 @@ from typing import Any
 
 from rayflow.io import locations, output, overview
 from rayflow.io.city import City
-from rayflow.io.queries import Query
 from rayflow.io.tiles import tile_name
 from rayflow.pipelines.cluster import ray_session
 from rayflow.pipelines.deferred import deferred
 from rayflow.pipelines.planning import CELL
 from rayflow.pipelines.search_plan import SearchPlan, job_of, plan_search
+from rayflow.pipelines.tasks import Batch, in_batches
 from rayflow.settings import TILE_SIZE, LocalizeSettings
 from rayflow.store import Location, PathLike
 
@@ -31,9 +31,7 @@ def localize(
     settings = LocalizeSettings.of(options)
     city, queries, plan = plan_search(source, photos, settings)
     job, layout = job_of(city, photos, queries, plan), city.layout(settings.tile_size or TILE_SIZE)
-    size = max(min(len(queries) // 8, _MOST_IN_TASK), 1)
-    starts = range(0, len(queries), size)
-    tasks = {f"{at:07d}": (f"{at:07d}", queries[at : at + size]) for at in starts}
+    tasks = in_batches(queries, 8, _MOST_IN_TASK)
     with output.claimed(Location(out), "locations", job, layout, settings.overwrite) as folder:
         missing = output.missing_parts(folder / "locations", tasks)
         if manifest := output.manifest_if_done(folder, bool(missing)):
@@ -52,7 +50,7 @@ def _run(
     plan: SearchPlan,
     settings: LocalizeSettings,
     out: output.Claimed,
-    tasks: dict[str, tuple[str, list[Query]]],
+    tasks: dict[str, Batch],
     total: int,
     began: float,
 ) -> dict[str, Any]:

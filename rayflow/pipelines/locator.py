@@ -30,6 +30,7 @@ from rayflow.models.resnet import folded
 from rayflow.pipelines.indexing import LANDMARK_MARGIN
 from rayflow.pipelines.planning import CELL
 from rayflow.pipelines.search_plan import SearchPlan, cells_under, circle_of
+from rayflow.pipelines.tasks import Batch
 
 _PHOTO_HEIGHT_M = 1.6
 _PREVIEW_SIDE, _LEAST_SHOWN_M = 1024, 60
@@ -182,7 +183,7 @@ class Locator:
 
 
 class LocatorWorker:
-    """Turns each task, a file's name and its photos, into that file."""
+    """Turns each batch of photos into a file."""
 
     def __init__(
         self,
@@ -195,8 +196,7 @@ class LocatorWorker:
         out.check()
         self.locator, self.folder = Locator(plan, index, signatures()), out / "locations"
 
-    def __call__(self, task: tuple[str, list[Query]]) -> dict[str, float]:
-        name, queries = task
-        table = pa.Table.from_pylist(list(map(self.locator.row, queries)), SCHEMA)
-        part(self.folder, name).write_table(table)
-        return {"photos": len(queries)}
+    def __call__(self, batch: Batch) -> dict[str, float]:
+        table = pa.Table.from_pylist(list(map(self.locator.row, batch.items)), SCHEMA)
+        part(self.folder, batch.name).write_table(table)
+        return {"photos": len(table)}

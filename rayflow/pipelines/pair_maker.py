@@ -31,6 +31,7 @@ from rayflow.localization.view import View
 from rayflow.metrics.synthesis import sky_overlap
 from rayflow.models.model import Model
 from rayflow.models.resnet import folded
+from rayflow.pipelines.tasks import Batch
 from rayflow.settings import PairsSettings
 from rayflow.surface.compose import Surface, compose
 from rayflow.surface.guess import guess_layers
@@ -60,10 +61,9 @@ class PairMaker:
         self.satellite, self.segmenter = folded(model.satellite()), folded(model.segmenter())
         self.table = Calibration.shipped().table
 
-    def __call__(self, task: tuple[str, list[Item]]) -> dict[str, float]:
-        name, items = task
+    def __call__(self, batch: Batch) -> dict[str, float]:
         rows = []
-        for item in items:
+        for item in batch.items:
             lat, lon = item.position or (None, None)
             row = {"id": item.id, "status": "ok", "split": item.split, "lat": lat, "lon": lon}
             try:
@@ -71,7 +71,9 @@ class PairMaker:
                     rows.append(row)
             except RefusedPhoto as refusal:
                 rows.append(row | {"status": refusal.status, "note": str(refusal)})
-        part(self.folder, name).write_table(pa.Table.from_pylist(rows, pairs.SCHEMA), "none", 1)
+        part(self.folder, batch.name).write_table(
+            pa.Table.from_pylist(rows, pairs.SCHEMA), "none", 1
+        )
         return {}
 
     def _unpaired_tile(self, item: Item, row: _Row) -> bool:
@@ -152,17 +154,8 @@ class PairMaker:
         heading_rad = None
         if item.heading_deg is not None:
             heading_rad = math.radians(item.heading_deg) + grid.north_rad(place)[0]
-        poses = [] if heading_rad is None else [(ORIGIN[0], heading_rad)]
         # From imagery alone, the localizer is no better than a GPS.
-        radius_m = settings.gps_error * has_heights
-        if radius_m or not poses:
-            relief, circle = Relief.of(surface), Circle(ORIGIN[0], max(radius_m, 0.5))
-            index = signatures_of(relief, circle.at_least(16).window.aligned(8))
-            search = Search.of(view, self.table, lambda _: relief)
-            if found := best_near(search, index, circle, heading_rad):
-                poses.append((found.place, found.heading_rad))
-        if not poses:
-            raise RefusedPhoto("no_heading", "It has no heading, and lies inside a building.")
+        poses = self._poses(view, surface, heading_rad, settings.gps_error * has_heights)
         (offset, heading_rad), overlap, overlaps = poses[0], None, [0.0]
         if has_heights:
             scene = Scene.of(surface, 0, _CPU)
@@ -178,6 +171,21 @@ class PairMaker:
             layers = self._read(place + offset)
             surface = self._surface(layers)
         return _aerial(layers, surface), bool(_supplied(layers).any())
+
+    def _poses(
+        self, view: View, surface: Surface, heading_rad: float | None, radius_m: float
+    ) -> list[tuple[np.ndarray, float]]:
+        """The pose as it was given, and then the localizer's within `radius_m` of it."""
+        poses = [] if heading_rad is None else [(ORIGIN[0], heading_rad)]
+        if radius_m or not poses:
+            relief, circle = Relief.of(surface), Circle(ORIGIN[0], max(radius_m, 0.5))
+            index = signatures_of(relief, circle.at_least(16).window.aligned(8))
+            search = Search.of(view, self.table, lambda _: relief)
+            if found := best_near(search, index, circle, heading_rad):
+                poses.append((found.place, found.heading_rad))
+        if not poses:
+            raise RefusedPhoto("no_heading", "It has no heading, and lies inside a building.")
+        return poses
 
     def _read(self, place: np.ndarray) -> Layers:
         assert self.city

@@ -19,8 +19,8 @@ from rayflow.io.photos import RefusedPhoto, claimed_heading, claimed_position
 from rayflow.io.queries import Query, read_queries
 from rayflow.io.tiles import tile_name
 from rayflow.models.model import Model
-from rayflow.pipelines.cluster import ray_session
 from rayflow.pipelines.deferred import deferred
+from rayflow.pipelines.tasks import do_missing, in_batches
 from rayflow.settings import PairsSettings, SourceSettings
 from rayflow.store import Location, PathLike, in_parallel
 
@@ -67,21 +67,15 @@ def pairs(
     job = {
         "inputs": (city.inputs if city else {}) | {layout: described},
         "settings": settings.model_dump(include=_SETTINGS),
-        "model": {f"{net}_sha256": model.hash_of(net) for net in ("satellite", "segmenter")},
+        "model": model.hashes("satellite", "segmenter"),
     }
-    size = max(min(len(items) // 4, _MOST_IN_TASK), 1)
-    tasks = {f"{at:07d}": (f"{at:07d}", items[at : at + size]) for at in range(0, len(items), size)}
+    tasks = in_batches(items, 4, _MOST_IN_TASK)
     with output.claimed(Location(out), "pairs", job, {}, settings.overwrite) as folder:
-        missing, timings = output.missing_parts(folder / "pairs", tasks), {}
+        missing = output.missing_parts(folder / "pairs", tasks)
         if manifest := output.manifest_if_done(folder, bool(missing)):
             return manifest
-        if missing:
-            with ray_session(settings.address):
-                from rayflow.pipelines.pool import run_tasks
-
-                maker = deferred("pair_maker:PairMaker", city, model, settings, folder)
-                done = len(tasks) - len(missing)
-                timings = run_tasks("Pairing", maker, missing, settings, done=done).timings(began)
+        maker = deferred("pair_maker:PairMaker", city, model, settings, folder)
+        timings = do_missing("Pairing", maker, missing, len(tasks), settings, began)
         counts: Counter[str] = Counter()
         for table in output.read_parts(folder / "pairs", ["status", "split"], tasks).values():
             counts.update(

@@ -15,7 +15,6 @@ from typing import Any
 import numpy as np
 import ray
 import ray.data
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from rayflow.errors import (
     AccessError,
@@ -28,10 +27,10 @@ from rayflow.errors import (
 from rayflow.pipelines.claims import Claims, Registry
 from rayflow.pipelines.cluster import is_private
 from rayflow.pipelines.progress import progress_bar
-from rayflow.pipelines.resources import Resources, assigned_device, share
+from rayflow.pipelines.resources import Resources, assigned_device, beside_driver, share
+from rayflow.pipelines.tasks import Worker
 from rayflow.settings import PoolSettings
 
-Worker = Callable[[Any], Mapping[str, float]]  # does a task, and returns numbers to add up
 _ACTOR_MEMORY_BYTES = 1 << 30
 _CRASH_RETRIES = 2
 _OUTAGE_WAITS_S = (2, 3, 5, 10, 10, 10, 10, 20, 20, 30)
@@ -243,11 +242,9 @@ class SharedClaims(Claims):
     """Lets the actors of one job agree on which of them computes each tile."""
 
     def __init__(self) -> None:
-        # Beside the driver, since a worker's machine may be taken away.
-        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
         options = {"num_cpus": 0, "max_restarts": -1, "max_task_retries": _CRASH_RETRIES}
         self._registry: Any = (
-            ray.remote(Registry).options(scheduling_strategy=here, **options).remote()
+            ray.remote(Registry).options(scheduling_strategy=beside_driver(), **options).remote()
         )
 
     def release(self, key: Any) -> None:

@@ -4,6 +4,7 @@ import os
 from dataclasses import dataclass
 
 import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from rayflow.errors import InputError
 
@@ -44,6 +45,11 @@ class Resources:
 def share(devices: int, takers: int) -> float:
     """The largest part of one device that lets all the takers fit."""
     return int(100 / -(-takers // max(devices, 1))) / 100
+
+
+def beside_driver(soft: bool = True) -> NodeAffinitySchedulingStrategy:
+    """For what must outlive a worker's machine, which may be taken away."""
+    return NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=soft)
 
 
 def assigned_device() -> str:

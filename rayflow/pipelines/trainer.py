@@ -18,7 +18,6 @@ import ray
 import ray.train
 import torch
 from ray.train.torch import TorchConfig, TorchTrainer, get_device
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from rayflow.errors import InputError, RayflowError, is_outage
 from rayflow.io.curves import Curves
@@ -30,7 +29,7 @@ from rayflow.pipelines.cluster import is_private
 from rayflow.pipelines.feed import Feed
 from rayflow.pipelines.news import News
 from rayflow.pipelines.progress import progress_bar
-from rayflow.pipelines.resources import Resources, assigned_device, share
+from rayflow.pipelines.resources import Resources, assigned_device, beside_driver, share
 from rayflow.settings import TrainSettings
 from rayflow.training.config import Config
 from rayflow.training.run import Run
@@ -128,7 +127,7 @@ def _scaling(settings: TrainSettings) -> tuple[ray.train.ScalingConfig, int, int
 def train_on_ray(job: Assignment, settings: TrainSettings) -> dict[str, Any]:
     """Returns the timings for the manifest."""
     scaling, threads, readers = _scaling(settings)
-    here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=True)
+    here = beside_driver()
     news: Any = ray.remote(News).options(num_cpus=0, scheduling_strategy=here).remote()
     scratch, ended = job.folder / _SCRATCH, threading.Event()
     logging.getLogger("ray.train").setLevel(logging.CRITICAL)
