@@ -1,5 +1,7 @@
 """A height raster, in metres on a city's grid, and what kind of heights it holds."""
 
+import re
+
 import cv2
 import numpy as np
 import pyproj
@@ -12,7 +14,13 @@ from rayflow.io.raster import Raster
 from rayflow.store import Location
 
 UNITS_M = {"m": 1.0, "dm": 0.1, "cm": 0.01, "ft": 0.3048}
-_UNIT_NAMES = {"metre": "m", "meter": "m", "foot": "ft", "feet": "ft", "us survey foot": "ft"}
+_UNIT_PATTERNS = {
+    "ft": "foot|feet|ft",
+    "dm": "^(dm$|decim)",
+    "cm": "^(cm$|centim)",
+    "m": r"^(m\b|met)",
+}
+_ASK = f"Say what the unit is with --dsm-unit ({', '.join(UNITS_M)})."
 _FINE_M = 3.0  # coarser pixels cannot outline a house
 _SAMPLE_M = 200
 _PATCHES = 4  # a sample is judged in this many patches a side
@@ -37,14 +45,13 @@ class Heights:
         with self.raster.dataset() as dataset:
             if dataset.count > 2:
                 raise InputError(f"{location} has {dataset.count} bands; a height raster has one.")
-            vertical = [axis.unit_name for axis in pyproj.CRS(self.raster.crs).axis_info[2:]]
-            tag = (dataset.units[0] or "".join(vertical)).lower()
-            scale, offset, whole_numbers = (
-                dataset.scales[0],
-                dataset.offsets[0],
-                "int" in dataset.dtypes[0],
+            across, _, *vertical = (a.unit_name for a in pyproj.CRS(self.raster.crs).axis_info)
+            unit = unit or _unit_named(dataset.units[0] or "".join(vertical))
+            scale, offset = dataset.scales[0], dataset.offsets[0]
+        if not unit and _unit_named(across) == "ft":
+            raise InputError(
+                f"{location} is mapped in feet, and does not say what its heights are in. {_ASK}"
             )
-        unit = unit or _UNIT_NAMES.get(tag, tag if tag in UNITS_M else None)
         self._scale, self._offset = (value * UNITS_M[unit or "m"] for value in (scale, offset))
         self.coarse = self.raster.metres_per_pixel > _FINE_M
         self._zero_is_missing = False
@@ -64,18 +71,14 @@ class Heights:
             kind == "height" if kind else self._missing_is_ground or _rests_on_zero(samples)
         )
         # Decimetres read as metres would make every house a skyscraper.
-        if (raw and not samples) or (
-            whole_numbers and not unit and scale == 1 and _too_tall(samples)
-        ):
-            raise InputError(
-                f"The values in {location} are too large for metres. "
-                f"Say what the unit is with --dsm-unit ({', '.join(UNITS_M)})."
-            )
+        if (raw and not samples) or (not unit and scale == 1 and _too_tall(samples)):
+            raise InputError(f"The values in {location} are too large for metres. {_ASK}")
 
     def _metres(self, values: np.ndarray, valid: np.ndarray) -> np.ndarray:
         metres = values[0].astype(np.float64) * self._scale + self._offset
         valid = valid & (metres > _PLAUSIBLE_M[0]) & (metres < _PLAUSIBLE_M[1])
-        valid &= ~np.isin(values[0], _FILLERS + (0,) * self._zero_is_missing)
+        fillers = _FILLERS + (0,) * self._zero_is_missing + (255,) * (values.dtype == np.uint8)
+        valid &= ~np.isin(values[0], fillers)
         return np.where(valid, metres, np.nan).astype(np.float32)
 
     def block(self, window: Window) -> np.ndarray:
@@ -90,6 +93,12 @@ class Heights:
             options = {"src_nodata": np.nan, "dst_nodata": np.nan, "resampling": resampling}
             self.raster.warp(metres, transform, self.grid, window, warped, **options)
         return warped
+
+
+def _unit_named(name: str) -> str | None:
+    return next(
+        (unit for unit, like in _UNIT_PATTERNS.items() if re.search(like, name, re.I)), None
+    )
 
 
 def _pooled(samples: list[np.ndarray]) -> np.ndarray:

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import product
 
 import cv2
 import numpy as np
@@ -21,7 +22,9 @@ from rayflow.surface.layers import Layers
 COARSEST_M = 1.5
 FINEST_M = 0.005
 _SUFFIXES = {".tif", ".tiff", ".vrt", ".jp2", ".j2k", ".jpg", ".jpeg", ".png", ".img", ".webp"}
+_RGB = ["red", "green", "blue"]
 _COLLAR_M = 8  # pure black or white over a square this wide is a collar, not a shadow
+_WHITES = (255, 1023, 2047, 4095, 16383, 32767, 65535)
 
 
 @dataclass(frozen=True)
@@ -74,11 +77,13 @@ class Mosaic:
         touching = ((self.windows[:, :2] < window[2:]) & (self.windows[:, 2:] > window[:2])).all(
             axis=1
         )
-        for number in np.flatnonzero(touching):
-            file = self.files[number]
+        files = [self.files[number] for number in np.flatnonzero(touching)]
+        # A reprojected tile has thin black wedges, so black shows only where no file has better.
+        for with_black, file in product((False, True) if len(files) > 1 else (True,), files):
             if (piece := file.raster.read_under(self.grid, window, file.bands)) is None:
                 continue
             values, valid, transform = piece
+            valid &= with_black | values.any(axis=0) | (file.palette is not None)
             warped = np.zeros_like(rgba)
             options = {"src_alpha": 4, "dst_alpha": 4, "resampling": Resampling.cubic}
             file.raster.warp(
@@ -93,10 +98,12 @@ class Mosaic:
         if file.palette is not None:
             colours = file.palette.take(values[0], axis=0, mode="clip").transpose(2, 0, 1)
             values, valid = colours[:3], valid & (colours[3] > 0)
-        blank = np.asarray(~values.any(axis=0))
-        white = (values == _brightest(values.dtype)).all(axis=0)
-        if white.any() and _has_white_corner(file.raster, tuple(file.bands)):
-            blank |= white
+        blank = np.asarray((values <= 0).all(axis=0))
+        for white in _WHITES:
+            if (values[0] == white).any() and white in _corner_fills(
+                file.raster, tuple(file.bands)
+            ):
+                blank |= (values == white).all(axis=0)
         if blank.any():
             side = round(_COLLAR_M / max(file.raster.metres_per_pixel, METRES_PER_PIXEL / 2)) | 1
             collar = cv2.morphologyEx(blank.view(np.uint8), cv2.MORPH_OPEN, np.ones((side, side)))
@@ -110,12 +117,8 @@ class Mosaic:
         return np.concatenate([values, valid[None] * np.uint8(255)])
 
 
-def _brightest(dtype: np.dtype) -> float:
-    return np.iinfo(dtype).max if dtype.kind in "iu" else np.inf
-
-
 @lru_cache(maxsize=256)
-def _has_white_corner(raster: Raster, bands: tuple[int, ...]) -> bool:
+def _corner_fills(raster: Raster, bands: tuple[int, ...]) -> set[float]:
     """A white collar reaches a corner of its file; an overexposed roof seldom does."""
     whole = Window(0, 0, *raster.shape)
     corners = (
@@ -123,10 +126,8 @@ def _has_white_corner(raster: Raster, bands: tuple[int, ...]) -> bool:
         for row in (0, whole.bottom)
         for column in (0, whole.right)
     )
-    return any(
-        (values == _brightest(values.dtype)).all()
-        for values, _, _ in (raster.read(corner, list(bands)) for corner in corners)
-    )
+    pieces = (raster.read(corner, list(bands))[0] for corner in corners)
+    return {piece.max().item() for piece in pieces if piece.min() == piece.max()}
 
 
 def _files(location: Location) -> list[Location]:
@@ -168,6 +169,7 @@ def _inspected(raster: Raster) -> _File:
         )
     with raster.dataset() as dataset:
         meanings = [meaning.name for meaning in dataset.colorinterp]
+        described = [str(name).strip().lower() for name in dataset.descriptions]
         dtype = dataset.dtypes[0]
         if meanings[0] == "palette":
             return _File(raster, [1], np.array(list(dataset.colormap(1).values()), np.uint8), dtype)
@@ -175,8 +177,9 @@ def _inspected(raster: Raster) -> _File:
         raise InputError(
             f"{raster.location} has {len(meanings)} band(s), but imagery needs red, green and blue."
         )
-    named = {"red", "green", "blue"} <= set(meanings)
-    bands = [meanings.index(name) + 1 for name in ("red", "green", "blue")] if named else [1, 2, 3]
+    # GDAL takes any three bands of bytes for red, green and blue, so a description outranks that.
+    names = next((names for names in (described, meanings) if set(_RGB) <= set(names)), _RGB)
+    bands = [names.index(name) + 1 for name in _RGB]
     return _File(raster, bands, None, dtype)
 
 
@@ -190,7 +193,7 @@ def _tone(files: list[_File]) -> _Tone:
         for s in f.raster.samples(f.bands, Window(0, 0, *f.raster.shape), per_side)
     ]
     values = np.concatenate(
-        [np.zeros(0), *(v[valid & (v > 0) & (v < _brightest(v.dtype))] for v, valid in samples)]
+        [np.zeros(0), *(v[valid & (v > 0) & ~np.isin(v, _WHITES)] for v, valid in samples)]
     )
     if not len(values):
         raise InputError(

@@ -110,7 +110,11 @@ def _kinds_of_way(features: Features) -> list[str]:
                 "".join(re.findall(r"[a-z_]+", str(tag).lower())[:1]).removesuffix("_link")
                 for tag in tags
             ]
-            if name == "highway" or set(kinds) & (_DRIVABLE_M | _WALKABLE_M).keys():
+            # A city's own classes may share a word or two with OpenStreetMap's.
+            words = set(kinds) - _NO
+            familiar = words & (_DRIVABLE_M | _WALKABLE_M).keys()
+            own_tags = name == "highway" and all(t is None or str(t).islower() for t in tags)
+            if own_tags or (familiar and 2 * len(familiar) >= len(words)):
                 return kinds
     return ["road"] * len(features.geometries)
 
@@ -171,7 +175,6 @@ class Buildings:
         )
         names = (
             "building:levels",
-            "building_levels",
             "levels",
             "num_floors",
             "floors",

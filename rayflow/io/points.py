@@ -7,30 +7,21 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import pyproj
 import shapely
 
 from rayflow.errors import InputError
 from rayflow.io.grid import WGS84, transformer
 from rayflow.io.tables import Table, matched_columns, read_table
-from rayflow.io.vectors import read_features
+from rayflow.io.vectors import crs_of, read_features
 from rayflow.settings import MOST_VIEWPOINTS
 from rayflow.store import Location
 
 POSITION_ALIASES = {"lat": ("latitude", "latdeg"), "lon": ("longitude", "lng", "long", "londeg")}
 _ALIASES = POSITION_ALIASES | {"id": ("pointid",), "heading": ("headingdeg", "bearing", "azimuth")}
 _VECTOR_SUFFIXES = {
-    ".geojson",
-    ".json",
-    ".geojsonl",
-    ".gpkg",
-    ".shp",
-    ".zip",
-    ".fgb",
-    ".kml",
-    ".gpx",
-    ".gml",
-}
+    ".geojson", ".json", ".geojsonl", ".geojsons", ".gpkg", ".sqlite", ".shp", ".zip", ".tab",
+    ".fgb", ".kml", ".kmz", ".gpx", ".gml",
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -61,7 +52,7 @@ def read_points(location: Location, crs: str | None) -> Points:
     if location.suffix in _VECTOR_SUFFIXES:
         features = read_features(location, "Point", ("point",), crs)
         table = _located(location, features.geometries, features.crs, features.columns)
-    elif (geo := _geoparquet(location)) is not None:
+    elif (geo := _geoparquet(location, crs)) is not None:
         table = geo
     else:
         table = read_table(location, _ALIASES, ("lat", "lon"))
@@ -104,7 +95,7 @@ def _located(location: Location, points: np.ndarray, crs: str, attributes: dict[
     return Table(location, columns | {"lat": lat, "lon": lon}, list(range(1, len(points) + 1)))
 
 
-def _geoparquet(location: Location) -> Table | None:
+def _geoparquet(location: Location, crs: str | None) -> Table | None:
     if location.suffix not in (".parquet", ".pq", ".geoparquet"):
         return None
     if location.required().is_folder():
@@ -124,7 +115,8 @@ def _geoparquet(location: Location) -> Table | None:
     )
     if shapes is None or (shapely.get_type_id(shapes) > 0).any():
         raise InputError(f"{location} must hold only Point geometries, encoded as WKB.")
-    crs = pyproj.CRS.from_user_input(geo["columns"][name].get("crs") or WGS84).to_wkt()
+    # No entry means degrees, whereas an empty one means that the CRS is not known.
+    crs = crs_of(location, geo["columns"][name].get("crs", WGS84), None, crs)
     return _located(
         location, shapes, crs, {n: np.array(table[n].to_pylist(), object) for n in wanted}
     )

@@ -27,6 +27,13 @@ from rayflow.store import Location, redacted
 BLOCK = 256
 _GDAL_CACHE_BYTES = 128 << 20
 _SAMPLE_SIDE = 192
+_ANY_PLANE = rasterio.CRS.from_epsg(3857)
+# How a picture is turned for display, by its EXIF orientation.
+_UPRIGHT = {
+    "2": (-1, 0, 0, 0, 1, 0), "3": (-1, 0, 0, 0, -1, 0), "4": (1, 0, 0, 0, -1, 0),
+    "5": (0, 1, 0, 1, 0, 0), "6": (0, -1, 0, 1, 0, 0), "7": (0, -1, 0, -1, 0, 0),
+    "8": (0, 1, 0, -1, 0, 0),
+}  # fmt: skip
 
 
 @lru_cache(maxsize=32)
@@ -112,16 +119,17 @@ class Raster:
         with _opened(location, stamp) as dataset:
             own_crs, transform, shape = dataset.crs, dataset.transform, dataset.shape
             unrectified = bool(dataset.gcps[0] or dataset.rpcs)
+            upright = _UPRIGHT.get(dataset.tags().get("EXIF_Orientation"), (1, 0, 0, 0, 1, 0))
         if placement and not (transform.is_identity or own_crs is None):
             raise InputError(f"{location} has a position of its own; leave out --center and --gsd.")
         if placement:
             lat, lon, gsd = placement
-            centred = Affine.scale(gsd, -gsd) @ Affine.translation(-shape[1] / 2, -shape[0] / 2)
+            centred = Affine(*upright) @ Affine.translation(-shape[1] / 2, -shape[0] / 2)
             return cls(
                 location,
                 stamp,
                 f"+proj=aeqd +lat_0={lat} +lon_0={lon} +datum=WGS84",
-                centred,
+                Affine.scale(gsd, -gsd) @ centred,
                 shape,
             )
         if transform.is_identity and unrectified:
@@ -234,17 +242,17 @@ class Raster:
         **options: object,
     ) -> None:
         """Resamples what `read` gave onto `window` of the grid."""
+        # GDAL may choose another datum shift than pyproj, which places everything else. So it is
+        # given no projection, which over one block is affine to a few millimetres.
+        places = outline(*window)
+        pixels = np.column_stack([(places - window[:2])[:, ::-1], np.ones(len(places))])
+        fitted = np.linalg.lstsq(pixels, np.column_stack(grid.coordinates(places, self.crs)))[0]
         reproject(
             values,
             into,
             src_transform=transform,
-            src_crs=_gdal_crs(self.crs),
-            dst_transform=grid.transform(window),
-            dst_crs=_gdal_crs(grid.crs),
+            src_crs=_ANY_PLANE,
+            dst_transform=Affine(*fitted.T.ravel()),
+            dst_crs=_ANY_PLANE,
             **options,
         )
-
-
-@lru_cache
-def _gdal_crs(crs: str) -> rasterio.CRS:
-    return rasterio.CRS.from_user_input(crs)

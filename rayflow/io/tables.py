@@ -4,8 +4,9 @@ import csv
 import io
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import pyarrow as pa
@@ -18,6 +19,8 @@ _DELIMITERS = ",;\t|"
 _HEADER_WITHIN = 50
 _LARGE = {"radius"}  # columns whose values may run into the thousands
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-"}
+_BRACKETS = re.compile(r"\(.*?\)|\[.*?\]")
+_OTHER_UNIT = re.compile(r"[(\[]\s*(km|kilomet|mi\b|mile|ft|f[eo]+t|y(ar)?d|mm|rad|gon)", re.I)
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?")
 
 
@@ -74,6 +77,8 @@ def matched_columns(location: Location, headers: list[str], aliases: Aliases) ->
             if plain.count(alias) > 1:
                 raise InputError(f"{location} has more than one {alias} column.")
             found[name] = plain.index(alias)
+            if name != "id" and _OTHER_UNIT.search(header := headers[found[name]]):
+                raise InputError(f"{location}: give {header!r} in metres or degrees.")
     return found
 
 
@@ -91,27 +96,45 @@ def read_table(location: Location, aliases: Aliases, required: tuple[str, ...]) 
     if location.suffix in (".xlsx", ".xls", ".ods") or location.is_folder():
         raise InputError(f"{location} is not a text table. Save it as CSV (UTF-8).")
     text = read_text(location)
+    # A title such as "Photo survey" can pass for a header, so the fullest one counts.
+    best = max(_headers(text, aliases, required), key=lambda header: header[0], default=None)
+    if best is None:
+        raise InputError(f"{location} has no header with the columns {' and '.join(required)}.")
+    _, delimiter, number = best
+    reader = _reader(text, delimiter)
+    *_, header = islice(_opening_rows(reader), number + 1)
+    found = matched_columns(location, header, aliases)
+    try:
+        return _body(location, header, found, [(reader.line_num, row) for row in reader])
+    except csv.Error as error:
+        raise InputError(f"{location}, row {reader.line_num}: {error}.") from None
+
+
+def _reader(text: str, delimiter: str) -> Any:
+    lines = io.StringIO(text, newline=None)
+    return csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
+
+
+def _opening_rows(reader: Iterator[list[str]]) -> Iterator[list[str]]:
+    for _ in range(_HEADER_WITHIN):
+        try:
+            yield next(reader, [])
+        except csv.Error:  # quotes around a title, or around cells with another delimiter
+            yield []
+
+
+def _headers(
+    text: str, aliases: Aliases, required: tuple[str, ...]
+) -> Iterator[tuple[int, str, int]]:
+    """Each row that could be the header: how many columns it names, its delimiter and number."""
     for delimiter in _DELIMITERS:
-        reader = csv.reader(
-            io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True, strict=True
-        )
-        for _ in range(_HEADER_WITHIN):
-            try:
-                header = next(reader, [])
-            except csv.Error:  # quotes around a title, or around cells with another delimiter
-                continue
-            found = matched_columns(location, header, aliases)
+        for number, row in enumerate(_opening_rows(_reader(text, delimiter))):
             # With one required column, a whole line of another delimiter could pass for it.
-            if found.keys() >= set(required) and not any(
-                d in header[found[required[0]]] for d in _DELIMITERS
-            ):
-                try:
-                    return _body(
-                        location, header, found, [(reader.line_num, row) for row in reader]
-                    )
-                except csv.Error as error:
-                    raise InputError(f"{location}, row {reader.line_num}: {error}.") from None
-    raise InputError(f"{location} has no header with the columns {' and '.join(required)}.")
+            single = (cell for cell in row if not set(_BRACKETS.sub("", cell)) & set(_DELIMITERS))
+            words = set(map(_plain, single))
+            named = {name for name, others in aliases.items() if words & {name, *others}}
+            if named >= set(required):
+                yield len(named), delimiter, number
 
 
 def _body(

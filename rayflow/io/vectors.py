@@ -1,8 +1,10 @@
 """Reads vector files of any format and CRS."""
 
+import posixpath
 import re
 import tempfile
 import warnings
+import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -35,8 +37,10 @@ class Features:
     def column(self, *names: str) -> np.ndarray | None:
         """The first of `names` that exists, also among OpenStreetMap's packed `other_tags`."""
         for name in names:
-            if name in self.columns:
-                return self.columns[name]
+            # Several formats allow no colon, and a Shapefile only ten characters.
+            for form in (name, name[:10], plain := name.replace(":", "_"), plain[:10]):
+                if form in self.columns:
+                    return self.columns[form]
             if "other_tags" in self.columns:
                 tag = re.compile(rf'"{re.escape(name)}"=>"([^"]*)"')
                 found = [tag.search(tags or "") for tags in self.columns["other_tags"]]
@@ -65,6 +69,16 @@ def _local(location: Location) -> Iterator[str]:
         yield str(Path(folder, location.name.replace("!", "")))
 
 
+def _inside_zip(path: str) -> str:
+    """GDAL looks only at an archive's top, and people zip the Shapefile's folder."""
+    with zipfile.ZipFile(path) as archive:
+        names = [
+            n for n in archive.namelist() if n.lower().endswith(".shp") and "__MACOSX" not in n
+        ]
+    folders = {posixpath.dirname(name) for name in names}
+    return f"/vsizip/{path}/{folders.pop()}" if len(folders) == 1 else path
+
+
 def _layer(location: Location, path: str, kind: str, topics: tuple[str, ...]) -> Any:
     import pyogrio
 
@@ -87,11 +101,14 @@ def _layer(location: Location, path: str, kind: str, topics: tuple[str, ...]) ->
     return layers[0] if layers else 0
 
 
-def _crs_of(location: Location, own: str | None, given: str | None) -> str:
-    if own and ((parsed := pyproj.CRS(own)).is_projected or parsed.is_geographic):
-        return own
+def crs_of(location: Location, own: Any, bounds: Any, given: str | None) -> str:
+    """GeoJSON claims to be in degrees unless it says otherwise, whatever its numbers are."""
+    parsed = own and pyproj.CRS.from_user_input(own)
+    in_degrees = bounds is None or not (np.abs(bounds) > 360).any()
+    if parsed and (parsed.is_projected or (parsed.is_geographic and in_degrees)):
+        return str(parsed.to_wkt())
     if given is None:
-        raise InputError(f"{location} has no CRS. Add its .prj file, or name the CRS with --crs.")
+        raise InputError(f"{location} has no CRS that fits its coordinates. Name it with --crs.")
     return parsed_crs(given)
 
 
@@ -111,13 +128,14 @@ def read_features(
     from pyogrio.errors import DataLayerError, DataSourceError
 
     try:
-        with _local(location) as path, warnings.catch_warnings():
+        with _local(location) as file, warnings.catch_warnings():
             warnings.simplefilter("ignore")  # GDAL remarks on quirks that it then handles
+            path = _inside_zip(file) if location.suffix == ".zip" else file
             layer = _layer(location, path, kind, topics)
             info = pyogrio.read_info(path, layer=layer)
             if not info["geometry_type"]:
                 raise InputError(f"{location} has no geometries.")
-            crs = _crs_of(location, info["crs"], crs)
+            crs = crs_of(location, info["crs"], info["total_bounds"], crs)
             box = None
             if area:
                 x, y = area[0].coordinates(outline(*area[1].grown(_MARGIN)), crs)
@@ -125,7 +143,9 @@ def read_features(
             meta, fids, wkb, values = pyogrio.raw.read(
                 path, layer=layer, force_2d=True, bbox=box, return_fids=True
             )
-    except (DataSourceError, DataLayerError) as error:
+    except UnicodeDecodeError:
+        raise InputError(f"{location} has text in another encoding than it declares.") from None
+    except (DataSourceError, DataLayerError, zipfile.BadZipFile) as error:
         raise InputError(
             f"{location} cannot be read as a vector file: {str(error).split(';')[0]}"
         ) from None

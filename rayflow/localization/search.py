@@ -93,14 +93,20 @@ class Search:
         ranked = sorted(
             ((pose, viewer) for pose, viewer in climbs if pose), key=lambda climb: -climb[0].score
         )
-        # Only the leading third can still win.
+        # Only the leading third can still win. The rest are scored alike, so that they compare.
         finalists = math.ceil(count / 3)
-        poses = [
-            _climbed(self.close, viewer, pose, circle, known_rad, _CLOSE_STEPS_M) or pose
-            for pose, viewer in ranked[:finalists]
-        ]
-        poses += [pose for pose, _ in ranked[finalists:]]
-        return sorted(poses, key=lambda pose: -pose.score)
+        poses = (
+            _climbed(
+                self.close,
+                viewer,
+                pose,
+                circle,
+                known_rad,
+                _CLOSE_STEPS_M if rank < finalists else (0,),
+            )
+            for rank, (pose, viewer) in enumerate(ranked)
+        )
+        return sorted(filter(None, poses), key=lambda pose: -pose.score)
 
     def viewer_at(self, place: np.ndarray) -> Viewer:
         return Viewer(self.relief_at(place).around(reach_of(place)))
@@ -120,7 +126,7 @@ def _climbed(
         inwards = 0.99 * circle.radius_m / distance_m(place, circle.centre)
         place = circle.centre + (place - circle.centre) * inwards
     for step_m in steps_m:
-        places = place + _AROUND * step_m / METRES_PER_PIXEL
+        places = place + _AROUND[: None if step_m else 1] * step_m / METRES_PER_PIXEL
         allowed = viewer.relief.standable(places) & (circle.holds(places) if circle else True)
         if not allowed.any():
             return None

@@ -1,14 +1,18 @@
+import shutil
+import warnings
+
 import geopandas
 import numpy as np
 import pytest
 import rasterio
 from affine import Affine
-from PIL import Image
+from PIL import ExifTags, Image, ImageOps
 
 from rayflow.classes import BUILDING, ROAD, SIDEWALK
 from rayflow.errors import InputError
 from rayflow.geometry.window import Window
 from rayflow.io.city import open_city
+from rayflow.io.grid import WGS84, transformer
 from rayflow.io.heights import Heights
 from rayflow.settings import SourceSettings
 from rayflow.store import Location
@@ -132,6 +136,7 @@ HEIGHT_RASTERS = {
     "coast": lambda m: m + 0.3 + 20 * np.maximum(EAST - 0.45, 0),
     "no data for the ground": lambda m: np.where(m > 0, m, np.nan),
     "a collar of zeros": lambda m: (m + 220) * (EAST > 0.03),
+    "bytes with a collar": lambda m: np.where(EAST > 0.03, m.round(), 255).astype(np.uint8),
     "undeclared fillers": lambda m: np.where(EAST > 0.03, m, -99),
 }
 
@@ -182,6 +187,8 @@ def test_the_real_height_rasters_are_told_apart(data):
     [
         ([{"highway": ["residential", "tertiary"]}, {"highway": ["footway"]}], 1),
         ([{"FCLASS": "Local"}, {"FCLASS": "Arterial"}], 2),
+        ([{"class": kind} for kind in ("Local", "Arterial", "Service")], 3),
+        ([{"highway": "US 101"}, {"highway": None}], 2),
         ([{"class": "Residential"}, {"class": "standard_gauge"}], 1),
         ([{"highway": "service"}, {"highway": "service", "tunnel": "building_passage"}], 1),
     ],
@@ -257,3 +264,98 @@ def test_an_openstreetmap_extract_gives_roads_and_buildings(tmp_path, town):
         0,
     ]
     assert [value_at(city, "roof_dm", 5, -25), value_at(city, "marks", -50, -50)] == [150, 0]
+
+
+@pytest.mark.parametrize(
+    ("epsg", "lon", "lat"), [(2065, 15.77, 50.04), (31469, 14.4, 51.2), (27700, -0.12, 51.5)]
+)
+def test_a_raster_on_an_old_datum_lies_where_its_coordinates_say(tmp_path, epsg, lon, lat):
+    x, y = transformer(WGS84, f"EPSG:{epsg}").transform(lon, lat)
+    bands = np.full((3, 600, 600), 100, np.uint8)
+    bands[:, 296:304, 296:304] = 250
+    transform = Affine(0.5, 0, x - 150, 0, -0.5, y + 150)
+    layers = around(
+        opened(write_raster(tmp_path / "a.tif", bands, f"EPSG:{epsg}", transform)), lat, lon
+    )
+    assert layers["valid"].all()
+    assert np.argwhere(layers["rgb"][..., 0] > 175).mean(axis=0) == pytest.approx([130, 130], abs=1)
+
+
+def test_a_tiles_thin_black_edge_does_not_cover_its_neighbour(tmp_path, town, rgb):
+    west = rgb[..., :150].copy()
+    west[..., -4:] = 0
+    write_raster(tmp_path / "a.tif", west, transform=Affine(0.5, 0, -72, 0, -0.5, 72))
+    write_raster(tmp_path / "b.tif", rgb[..., 138:], transform=Affine(0.5, 0, -3, 0, -0.5, 72))
+    assert difference(around(opened(tmp_path)), around(opened(town[0]))) < 0.1
+
+
+@pytest.mark.parametrize(
+    ("kind", "fill"), [("i2", -9999), ("f4", -3.4e38), ("u2", 4095), ("u2", 255)]
+)
+def test_an_undeclared_fill_is_a_collar(tmp_path, rgb, kind, fill):
+    collared = rgb.astype(kind) * 8
+    collared[:, :, :60] = fill
+    city = opened(write_raster(tmp_path / "collar.tif", collared))
+    assert [value_at(city, "valid", east_m, 0) for east_m in (-60, 0)] == [False, True]
+
+
+def test_bands_are_taken_by_their_descriptions(tmp_path, town, rgb):
+    with rasterio.open(write_raster(tmp_path / "bgr.tif", rgb[::-1]), "r+") as file:
+        file.descriptions = "Blue", "Green", "Red"
+    assert difference(around(opened(tmp_path / "bgr.tif")), around(opened(town[0]))) == 0
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_a_plain_picture_is_placed_as_viewers_show_it(tmp_path, rgb, orientation):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = orientation
+    Image.fromarray(rgb[:, :270].transpose(1, 2, 0)).save(tmp_path / "tagged.jpg", exif=exif)
+    ImageOps.exif_transpose(Image.open(tmp_path / "tagged.jpg")).save(tmp_path / "shown.png")
+    tagged, shown = (
+        around(opened(tmp_path / name, center=f"{Town.lat},{Town.lon}", gsd=0.5), pixels=100)
+        for name in ("tagged.jpg", "shown.png")
+    )
+    assert difference(tagged, shown) < 2
+
+
+@pytest.mark.parametrize(
+    ("name", "scale"),
+    [("Foot_US", 3.2808), ("ftUS", 3.2808), ("decimetre", 10), ("centimeters", 100), ("Meter", 1)],
+)
+def test_a_height_rasters_own_unit_is_used(tmp_path, town, name, scale):
+    with rasterio.open(town[1]) as file:
+        path = write_raster(tmp_path / "dsm.tif", file.read(1) * scale)
+    if scale >= 10:
+        with pytest.raises(InputError, match="--dsm-unit"):
+            opened(town[0], dsm=path)
+    with rasterio.open(path, "r+") as file:
+        file.units = (name,)
+    stated, metres = (around(opened(town[0], dsm=dsm))["dsm_dm"] for dsm in (path, town[1]))
+    assert np.abs(stated.astype(int) - metres).max() <= 1
+
+
+def test_heights_on_a_map_in_feet_need_their_unit(tmp_path, town):
+    crs = f"+proj=tmerc +lat_0={Town.lat} +lon_0={Town.lon} +datum=WGS84 +units=us-ft"
+    path = write_raster(tmp_path / "dsm.tif", np.ones((99, 99), np.float32), crs)
+    with pytest.raises(InputError, match="mapped in feet"):
+        opened(town[0], dsm=path)
+
+
+def test_shapefiles_and_geojson_as_people_save_them(tmp_path, town):
+    features = [(box(0, 0, 10, 10), {"building:levels": "5", "name": "Náměstí"})]
+    frame = geopandas.read_file(write_geojson(tmp_path / "a.geojson", "Polygon", features))
+    (tmp_path / "folder").mkdir()
+    with warnings.catch_warnings(action="ignore"):  # that the column's name is cut short
+        frame.to_file(tmp_path / "folder/a.shp", encoding="cp1250")
+    zipped = shutil.make_archive(tmp_path / "zipped", "zip", tmp_path, "folder")
+    assert value_at(opened(town[0], buildings=zipped), "roof_dm", 5, 5) == 150
+
+    (tmp_path / "folder/a.cpg").write_text("UTF-8")
+    with pytest.raises(InputError, match=r"a\.shp has text in another encoding"):
+        opened(town[0], buildings=tmp_path / "folder/a.shp")
+
+    unnamed = tmp_path / "metres.geojson"
+    unnamed.write_text(frame.to_crs(32632).set_crs(None, allow_override=True).to_json())
+    with pytest.raises(InputError, match="no CRS that fits"):
+        opened(town[0], buildings=unnamed)
+    assert value_at(opened(town[0], buildings=unnamed, crs="EPSG:32632"), "roof_dm", 5, 5) == 150

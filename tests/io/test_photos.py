@@ -156,3 +156,10 @@ def test_landmark_lists(tmp_path):
     path.write_text("1 2 Building\n3 4 Lamp")
     with pytest.raises(InputError, match="line 2"):
         read_landmarks(Location(path))
+
+
+@pytest.mark.parametrize("title", ["Photo (June survey),,", "File,survey.xlsx,"])
+def test_a_title_is_not_taken_for_the_header(tmp_path, title):
+    (tmp_path / "list.csv").write_text(f"{title}\nphoto,lat,lon\na.jpg,50,15\n")
+    (query,) = read_queries(Location(tmp_path / "list.csv"), "")
+    assert (query.name, query.near) == ("a.jpg", (50, 15))

@@ -32,6 +32,7 @@ def read(path, text=None):
         "2;50,75;15,5;\r\n\r\n",
         "My survey\n\nlng\tLatitude "
         "(°)\tnote\tid\tbearing\n\u221215.25\t50.5°\tx\t007\t-270\n15.5\t50.75\t\tNám, 2",
+        "id;Lat (°, WGS84);Lon (°, WGS84);heading\n007;50,5;-15,25;90\nNám, 2;50,75;15,5;",
         'id, lat, lon, heading,\r007, "50,5", "-15,25", 9e1,\r"Nám, 2", 50.75, 15.5, NA,',
     ],
 )
@@ -39,7 +40,9 @@ def test_tables_as_people_save_them(tmp_path, text):
     assert read(tmp_path / "points.csv", text) == EXPECTED
 
 
-@pytest.mark.parametrize("name", ["plain.parquet", "geo.parquet", "p.geojson", "p.gpkg", "p.shp"])
+@pytest.mark.parametrize(
+    "name", ["plain.parquet", "geo.parquet", "p.geojson", "p.gpkg", "p.shp", "p.sqlite"]
+)
 def test_other_formats_and_crs(tmp_path, name):
     frame = pd.DataFrame(EXPECTED, columns=["id", "lat", "lon", "heading"])
     located = geopandas.GeoDataFrame(
@@ -86,6 +89,7 @@ def test_a_row_without_a_position_or_an_id_is_kept(tmp_path):
         ("lat,lon\n", "has 0 points"),
         ("lat,lon\n1,2\nnorth,3", "row 3: lat is 'north'"),
         ("lat,lon\n50,5,15,2", "more values than columns"),
+        ("lat,lon,heading (rad)\n1,2,3", "in metres or degrees"),
         ("lat,lat,lon\n1,2,3", "more than one lat"),
         ("id,lat,lon\na,1,2\na,3,4", "uses the id 'a' 2 times"),
         ("id,lat,lon\nNám,1,2".encode("cp1250"), "not UTF-8"),

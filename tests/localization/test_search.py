@@ -15,9 +15,11 @@ from rayflow.localization.answer import Circle, distance_m
 from rayflow.localization.calibration import Calibration
 from rayflow.localization.colour import rendered_contrasts
 from rayflow.localization.comparison import Comparison
+from rayflow.localization.evidence import explained
 from rayflow.localization.landmarks import map_landmarks
 from rayflow.localization.locate import by_pose
 from rayflow.localization.relief import UNMAPPED, Relief, Viewer
+from rayflow.localization.search import Search
 from rayflow.localization.view import View
 from rayflow.store import Location
 from rayflow.synthetic import BLOCK, Town
@@ -111,6 +113,14 @@ def test_a_panorama_is_found_and_explained(relief, located):
     for sighting in matched:
         south, east = sighting.place - PLACE
         assert math.cos(math.atan2(east, -south) - HEADING_RAD - sighting.photo_azimuth_rad) > 0.95
+
+
+@pytest.mark.parametrize("height_m", [0.5, 1.6, 6])
+def test_every_pose_is_scored_alike_whatever_the_cameras_height(relief, located, height_m):
+    view = replace(photo_from(relief), camera_height_m=height_m)
+    answer, search = located(view), Search.of(view, Calibration.shipped().table, lambda _: relief)
+    for pose in (answer.pose, *answer.runners_up):
+        assert sum(explained(search, pose)[0].values()) == pytest.approx(pose.score, abs=0.01)
 
 
 def test_vehicles_hide_the_scene_without_counting_against_it(relief, located):
