@@ -20,7 +20,6 @@ _UNIT_PATTERNS = {
     "cm": "^(cm$|centim)",
     "m": r"^(m\b|met)",
 }
-_ASK = f"Say what the unit is with --dsm-unit ({', '.join(UNITS_M)})."
 _FINE_M = 3.0  # coarser pixels cannot outline a house
 _SAMPLE_M = 200
 _PATCHES = 4  # a sample is judged in this many patches a side
@@ -45,13 +44,10 @@ class Heights:
         with self.raster.dataset() as dataset:
             if dataset.count > 2:
                 raise InputError(f"{location} has {dataset.count} bands; a height raster has one.")
-            across, _, *vertical = (a.unit_name for a in pyproj.CRS(self.raster.crs).axis_info)
+            vertical = [axis.unit_name for axis in pyproj.CRS(self.raster.crs).axis_info[2:]]
             unit = unit or _unit_named(dataset.units[0] or "".join(vertical))
             scale, offset = dataset.scales[0], dataset.offsets[0]
-        if not unit and _unit_named(across) == "ft":
-            raise InputError(
-                f"{location} is mapped in feet, and does not say what its heights are in. {_ASK}"
-            )
+            whole_numbers = "int" in dataset.dtypes[0]
         self._scale, self._offset = (value * UNITS_M[unit or "m"] for value in (scale, offset))
         self.coarse = self.raster.metres_per_pixel > _FINE_M
         self._zero_is_missing = False
@@ -71,8 +67,11 @@ class Heights:
             kind == "height" if kind else self._missing_is_ground or _rests_on_zero(samples)
         )
         # Decimetres read as metres would make every house a skyscraper.
-        if (raw and not samples) or (not unit and scale == 1 and _too_tall(samples)):
-            raise InputError(f"The values in {location} are too large for metres. {_ASK}")
+        if (raw and not samples) or (not unit and scale == 1 and _too_tall(samples, whole_numbers)):
+            raise InputError(
+                f"The values in {location} are too large for metres. "
+                f"Say what the unit is with --dsm-unit ({', '.join(UNITS_M)})."
+            )
 
     def _metres(self, values: np.ndarray, valid: np.ndarray) -> np.ndarray:
         metres = values[0].astype(np.float64) * self._scale + self._offset
@@ -138,9 +137,11 @@ def _rests_on_zero(samples: list[np.ndarray]) -> bool:
     )
 
 
-def _too_tall(samples: list[np.ndarray]) -> bool:
+def _too_tall(samples: list[np.ndarray], whole_numbers: bool) -> bool:
     """Whether the typical thing is as high as a tower block, and steep like one and not a hill."""
     above = _pooled([sample - np.nanpercentile(sample, 2) for sample in samples])
     raised = above[above > 2]
-    steep = (np.abs(_pooled([np.diff(sample) for sample in samples])) > 45).any()
+    # Fractions are seldom kept in a smaller unit, so they need a wall higher than any that stands.
+    walls = np.abs(_pooled([np.diff(sample) for sample in samples]))
+    steep = (walls > (45 if whole_numbers else 600)).any()
     return len(np.unique(raised)) > 5 and bool(steep and np.median(raised) > 45)

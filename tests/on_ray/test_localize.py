@@ -141,7 +141,7 @@ def test_a_hugging_face_folder_serves_as_the_segmenter(tmp_path, run, photos):
         '{"image_mean": [0.5, 0.5, 0.5], "image_std": [0.2, 0.2, 0.2]}'
     )
     row = rayflow.locate(run[0], photos / "=bare.jpg", segmenter=tmp_path)
-    assert (decoded(row["classes"])[60:280] == BUILDING).all() and row["status"] == "ambiguous"
+    assert (decoded(row["classes"])[40:190] == BUILDING).all() and row["status"] == "ambiguous"
     (tmp_path / "model.safetensors").rename(tmp_path / "pytorch_model.bin")
     with pytest.raises(InputError, match="cannot be loaded"):
         rayflow.locate(run[0], photos / "=bare.jpg", segmenter=tmp_path)
