@@ -7,6 +7,7 @@ from huggingface_hub import hf_hub_download
 from safetensors.torch import load_file, save_file
 
 from rayflow.datasets.aerial import aerial_examples
+from rayflow.datasets.roofs import with_roofs
 from rayflow.datasets.street import labelled_photos, panoramas
 from rayflow.datasets.teacher import Teacher
 from rayflow.metrics.perceptual import vgg_weights
@@ -16,7 +17,7 @@ from rayflow.training.pretrained import TRUNK_FILE, VGG_FILE
 
 def main(data: Path, packs: Path) -> None:
     """Writes three packs, each under 64 MiB, and the ImageNet weights that training starts from."""
-    write_pack(packs / "aerial.zip", aerial_examples(data), jpeg_quality=85)
+    write_pack(packs / "aerial.zip", with_roofs(list(aerial_examples(data))), jpeg_quality=85)
     photos = list(labelled_photos(data))
     write_pack(packs / "photos.zip", photos)
     teacher = Teacher([photo for photo in photos if not photo.held_out][::4])

@@ -1,4 +1,4 @@
-"""Labels street pictures with a small head on frozen DINOv2 features."""
+"""Labels pictures with a small head on frozen DINOv2 features."""
 
 from collections.abc import Sequence
 
@@ -18,11 +18,11 @@ _PATCH = 14
 
 
 class Teacher:
-    def __init__(self, labelled: Sequence[Example]) -> None:
+    def __init__(self, labelled: Sequence[Example], rows: int = 20) -> None:
         self.backbone = AutoModel.from_pretrained("facebook/dinov2-small").eval()
         features, allowed = [], []
         for example in labelled:
-            tokens = self._tokens(example.layers["rgb"], rows=20)
+            tokens = self._tokens(example.layers["rgb"], rows)
             labels = torch.from_numpy(example.layers["allowed"])[None, None]
             features.append(tokens.flatten(2))
             allowed.append(F.interpolate(labels, tokens.shape[2:], mode="nearest-exact").flatten())

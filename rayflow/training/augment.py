@@ -37,6 +37,39 @@ def resensed(rgb: Tensor, rng: np.random.Generator) -> Tensor:
     return (rgb + noise * rng.uniform(0, 0.015)).clamp(0, 1)
 
 
+def withered(rgb: Tensor, rng: np.random.Generator) -> Tensor:
+    """Turns the greenery of (3, H, W) to straw or sand, so that colour alone cannot tell land."""
+    red, green, blue = F.avg_pool2d(rgb, 3, 1, 1)
+    share = ((2 * green - red - blue) / (red + green + blue + 0.1) * 14).clamp(0, 1)
+    grey, warmth = rgb.mean(dim=0), rng.uniform(-0.03, 0.2)
+    # Lawns pale the most, while trees and shadows stay dark.
+    paled = grey * (1 + rng.uniform(0, 1.2) * ((grey - 0.2) * 6).clamp(0, 1))
+    sand = paled * rgb.new_tensor([1 + warmth, 1, 1 - warmth])[:, None, None]
+    return torch.lerp(rgb, sand.clamp(0, 1), share)
+
+
+def _clouds(size: int, cells: tuple[int, int], rng: np.random.Generator) -> Tensor:
+    noise = torch.from_numpy(rng.standard_normal((1, 1, *cells), np.float32))
+    return F.interpolate(noise, (size, size), mode="bicubic")[0, 0]
+
+
+def waste_land(size: int, rng: np.random.Generator) -> tuple[Tensor, Tensor]:
+    """A picture (3, size, size) of water or sand, and a mask of the part that it should cover.
+
+    The labelled towns have almost none of either.
+    """
+    water = rng.uniform((0.5, 0.85, 0.7), (1.15, 1.2, 1.3)) * rng.uniform(0.05, 0.4)
+    sand = (1 + rng.uniform(0, 0.2) * np.array([1, 0, -1])) * rng.uniform(0.45, 0.85)
+    colour = water if rng.random() < 0.5 else sand
+    grains = [(4, 4), (12, 12), (size // 4,) * 2, (size * 3 // 4, size // int(rng.integers(2, 12)))]
+    texture = sum(_clouds(size, cells, rng) * rng.uniform(0, 0.3) ** 2 for cells in grains)
+    picture = torch.from_numpy(colour).float()[:, None, None] * (1 + texture)
+    shore = torch.linspace(-2, 2, size) + _clouds(size, (4, 4), rng) * rng.uniform(0, 0.6)
+    covered = shore + _clouds(size, (24, 24), rng) * rng.uniform(0, 0.08) > rng.uniform(-1.5, 1)
+    turns = int(rng.integers(4))
+    return picture.clamp(0, 1).rot90(turns, (1, 2)), covered.rot90(turns)
+
+
 def with_long_shadows(rgb: Tensor, building: Tensor, rng: np.random.Generator) -> Tensor:
     """Darkens (3, H, W) beside each `building` (H, W), as if its houses were taller.
 

@@ -4,15 +4,18 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from rayflow.classes import BUILDING, ROAD, SIDEWALK, TREE, bits
+from rayflow.classes import BUILDING, GROUND, ROAD, SIDEWALK, TREE, bits
 from rayflow.examples import Example
 from rayflow.models.satellite import SatelliteNet
+from rayflow.surface.compose import greenness
 from rayflow.surface.layers import NO_HEIGHT
 from rayflow.training.augment import (
     random_view,
     recoloured,
     resensed,
+    waste_land,
     with_long_shadows,
+    withered,
 )
 from rayflow.training.config import Config
 from rayflow.training.losses import class_l1, masked_mean, partial_label_loss
@@ -20,14 +23,17 @@ from rayflow.training.stage import Batch, Stage, coloured, descend, optimizer_fo
 
 _CELL = 32
 # Pardubice alone labels every class and has building heights, so it gets about half the crops.
-_SHARES = {"pardubice": 14.0, "molndal-se": 2.5, "naip-trees": 1.5, "vegas-us-roads": 1.5}
+_SHARES = {"pardubice": 14.0, "molndal-se": 2.5, "naip-trees": 2.0, "vegas-us-roads": 2.0}
 
 
 def _crop_odds(example: Example) -> np.ndarray:
     """How often to centre a crop on each cell: fields teach little, tall houses most."""
     allowed = example.layers["allowed"]
+    # Railways, yards and bare earth are what is most often taken for roofs and roads.
+    bare = (allowed > 0) & (allowed & bits(BUILDING) == 0) & (greenness(example.layers["rgb"]) < 6)
     interest = (
         0.04 * (allowed > 0)
+        + 0.2 * bare
         + np.isin(allowed, [bits(BUILDING), bits(ROAD)])
         + 0.1 * (allowed == bits(TREE))
     )
@@ -70,6 +76,13 @@ class SatelliteSampler:
         if rng.random() < 0.3:
             view["rgb"] = with_long_shadows(view["rgb"], view["allowed"] == bits(BUILDING), rng)
             view.pop("height_dm", None)  # the shadows now tell of other heights
+        if rng.random() < 0.2:
+            view["rgb"] = withered(view["rgb"], rng)
+        if rng.random() < 0.06:
+            picture, covered = waste_land(self.crop, rng)
+            view["rgb"] = torch.where(covered, picture, view["rgb"])
+            view["allowed"][covered] = bits(GROUND)
+            view.pop("height_dm", None)
         return {
             "rgb": resensed(recoloured(view["rgb"], rng, rng.uniform(0.2, 1.2)), rng),
             "allowed": view["allowed"].byte(),

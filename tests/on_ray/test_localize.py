@@ -11,7 +11,7 @@ from rayflow.classes import BUILDING
 from rayflow.io.sphere import as_sphere
 from tests.helpers import GEOD, decoded, moved, snapshot
 
-LAT, LON = moved(36, 10)
+LAT, LON = moved(36, -10)  # where the street does not look like its own mirror image
 
 
 @pytest.fixture(scope="module")
@@ -75,7 +75,7 @@ def test_tags_are_checked_and_never_believed(run):
     honest, lying = rows.loc["honest.jpg"], rows.loc["lying.jpg"]
     assert (honest["claim_verdict"], lying["claim_verdict"]) == ("supported", "contradicted")
     assert (
-        lying["claim_distance_m"] == pytest.approx(94, abs=3)
+        lying["claim_distance_m"] == pytest.approx(82, abs=3)
         and lying["claim_score"] < honest["claim_score"]
     )
 
