@@ -62,7 +62,10 @@ def main(data: Path, scratch: Path) -> None:
         locator.plan = replace(locator.plan, calibration=Calibration(table, {}, 0))
         for photos in (tried, [public.cropped(pair) for pair in tried]):
             trials += [*city_wide(photos), *city_wide(photos, without_own_tile=True)]
-            trials += [*in_boxes(photos, _BOXES, fold), *in_boxes(photos, _BOXES, fold, wrong_place=True)]
+            trials += [
+                *in_boxes(photos, _BOXES, fold),
+                *in_boxes(photos, _BOXES, fold, wrong_place=True),
+            ]
     calibration = Calibration(table_of(pairs), *_logistic(trials))
     if max(calibration.confidence(trial.answer.checks) for trial in trials) < OK_CONFIDENCE:
         raise SystemExit("With this calibration, none of its own trials would be `ok`.")

@@ -28,7 +28,8 @@ from rayflow.localization.view import View
 _REFINED = 8
 _REFINED_MIRRORED = 3
 # Calibration has too few examples beyond these to say that more is better.
-_WIDEST_LEAD, _BEST_SCORE, _FEWEST_PLACES = 1.5, 5.0, 150
+_BEST_SCORE, _FEWEST_PLACES = 5.0, 150
+_WIDEST_LEAD = 3.0  # with less, no answer could be `ok` in the largest area that a job searches
 _CHANCE_OF_BEING_HERE = 0.5
 
 

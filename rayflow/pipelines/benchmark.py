@@ -37,7 +37,7 @@ from rayflow.synthetic import Town
 from rayflow.timing import Stopwatch
 
 _TOWN_BLOCKS = 10
-_PAPER_PRESET_PANORAMAS = 80
+_PAPER_PRESET_PANORAMAS = 240  # from several cells, so that every actor has a task
 
 
 def benchmark(

@@ -15,7 +15,7 @@ from rayflow.store import Location, PathLike
 from rayflow.synthetic import Town
 
 PAGES = {"Walk the town": "export/index.html", "See the evidence": "found-export/index.html"}
-_PHOTOS = 3
+_PHOTOS = 8
 
 
 def demo(out: PathLike = "rayflow-demo", **options: Any) -> dict[str, Any]:

@@ -10,8 +10,8 @@ from rayflow.classes import PHOTO_CLASSES, SKY
 from rayflow.geometry.lens import Lens
 from rayflow.geometry.window import Window
 from rayflow.io.index import IndexFolder
-from rayflow.localization import signatures
-from rayflow.localization.answer import Circle, distance_m
+from rayflow.localization import locate, signatures
+from rayflow.localization.answer import OK_CONFIDENCE, Circle, distance_m
 from rayflow.localization.calibration import Calibration
 from rayflow.localization.colour import rendered_contrasts
 from rayflow.localization.comparison import Comparison
@@ -21,6 +21,7 @@ from rayflow.localization.locate import by_pose
 from rayflow.localization.relief import UNMAPPED, Relief, Viewer
 from rayflow.localization.search import Search
 from rayflow.localization.view import View
+from rayflow.pipelines.search_plan import MOST_SEARCHED_KM2
 from rayflow.store import Location
 from rayflow.synthetic import BLOCK, Town
 
@@ -143,3 +144,10 @@ def test_a_photo_from_elsewhere_or_of_nothing_is_not_trusted(relief, located):
         odds=np.broadcast_to(np.eye(PHOTO_CLASSES, dtype=np.float32)[SKY], foreign.odds.shape),
     )
     assert max(located(foreign).confidence, located(only_sky).confidence) < 0.8
+
+
+def test_the_clearest_answer_is_ok_even_in_the_largest_area():
+    places = MOST_SEARCHED_KM2 * 20_000  # about as dense as a town's index
+    checks = dict.fromkeys(Calibration.shipped().weights, locate._WIDEST_LEAD)
+    checks |= {"score": locate._BEST_SCORE, "narrowness": -math.log10(places)}
+    assert Calibration.shipped().confidence(checks) >= OK_CONFIDENCE
