@@ -11,6 +11,7 @@ import torch
 from torch import Tensor, distributed
 
 from rayflow.errors import RayflowError
+from rayflow.models.precision import has_bfloat16
 from rayflow.store import Location
 from rayflow.training import checkpoints
 from rayflow.training.config import Config
@@ -55,10 +56,8 @@ def _rate_factor(step: int, course: Course, config: Config) -> float:
 
 def _in_mixed_precision(config: Config, device: torch.device) -> torch.autocast:
     # bfloat16 has float32's range, so no loss needs scaling. Cached casts would miss an update.
-    native = device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.autocast(
-        device.type, torch.bfloat16, config.mixed_precision and native, cache_enabled=False
-    )
+    enabled = config.mixed_precision and has_bfloat16(device)
+    return torch.autocast(device.type, torch.bfloat16, enabled, cache_enabled=False)
 
 
 def follow(

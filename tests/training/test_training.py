@@ -11,6 +11,7 @@ from rayflow.classes import BUILDING, GROUND, OCCLUDER, ROAD, SKY, TREE, bits
 from rayflow.examples import Example
 from rayflow.metrics.perceptual import Lpips
 from rayflow.models.model import Model
+from rayflow.models.precision import has_bfloat16
 from rayflow.models.resnet import ResNetTrunk
 from rayflow.store import Location
 from rayflow.synthetic import Town
@@ -179,12 +180,22 @@ def test_a_nan_stops_the_run_and_the_last_checkpoint_resumes_exactly(tmp_path, m
     torch.testing.assert_close(resumed, trained("unbroken")[1], rtol=0, atol=0)
 
 
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
+@pytest.mark.parametrize("device", ["cpu", "cuda"])
 @pytest.mark.parametrize("name", ["satellite", "refiner", "generator", "end_to_end"])
-def test_cuda_trains_in_mixed_precision(tmp_path, name):
-    run = Run(replace(Config(), **PHASES), Model.read("default"), torch.device("cuda"))
-    *_, report = run.train(InMemory({name: [pair()]}, 0), {name: 3}, Location(tmp_path))
-    assert report.step == 3 and np.isfinite(list(report.losses.values())).all()
+def test_mixed_precision_trains_as_float32_does(tmp_path, name, device):
+    if device == "cuda" and not torch.cuda.is_available():
+        pytest.skip("there is no GPU")
+    if not has_bfloat16(torch.device(device)):
+        pytest.skip("the device has no bfloat16")
+
+    def losses(mixed):
+        config = replace(Config(mixed_precision=mixed), **PHASES)
+        run = Run(config, Model.read("default"), torch.device(device))
+        folder = Location(tmp_path / str(mixed))
+        return list(run.train(InMemory({name: [pair()]}, 0), {name: 1}, folder))[-1].losses
+
+    mixed, full = losses(True), losses(False)
+    assert mixed != full and mixed == pytest.approx(full, rel=0.05, abs=0.005)
 
 
 def test_one_command_trains_a_model_without_ray_or_rasterio(tmp_path):
