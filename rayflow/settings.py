@@ -148,7 +148,7 @@ class ViewpointSettings(Settings):
 
 class GenerateSettings(JobSettings, DeviceSettings, PanoramaSettings, ViewpointSettings):
     batch_size: int | None = _option(
-        None, "N", "Panoramas per batch. Default: 1 on a CPU, 32 on a GPU.", ge=1, le=256
+        None, "N", "Panoramas per batch. Default: 1 to 4 on a CPU, 32 on a GPU.", ge=1, le=256
     )
     full_precision: bool = _option(False, None, "Use float32, even where 16 bits would be faster.")
 

@@ -9,6 +9,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from rayflow.geometry.scale import PANORAMA_ROWS
+from rayflow.models.precision import fastest_floats
 from rayflow.models.street import Conditions, StreetNet
 from rayflow.synthesis.conditions import conditions_for
 from rayflow.synthesis.draft import Drafter
@@ -18,6 +19,8 @@ from rayflow.synthesis.scene import Scene
 from rayflow.timing import Stopwatch
 
 BATCH_SIZES = {"cpu": 1, "cuda": 32}  # on a CPU, a larger batch only outgrows the cache
+_BFLOAT16_BATCH = 4  # shares the cost of reading a large network's weights
+_ENCODED_PIXELS = 1 << 18  # at once, which bounds the texture encoder's memory
 _LATENT_SPREAD = 0.6
 
 
@@ -32,16 +35,17 @@ class Renderer:
         batch_size: int | None = None,
         full_precision: bool = False,
     ) -> None:
-        self.net, self.watch, self.rows = net.to(device), watch, rows
-        self.batch_size = batch_size or BATCH_SIZES[device.type]
+        # On a CPU, the smallest networks gain nothing from 16 bits.
+        exact = full_precision or (device.type == "cpu" and net.preset.finishes_draft)
+        self.floats = torch.float32 if exact else fastest_floats(device)
+        self.net, self.watch, self.rows = net.to(device, self.floats), watch, rows
+        usual = _BFLOAT16_BATCH if self.floats == torch.bfloat16 else BATCH_SIZES[device.type]
+        self.batch_size, self.device = batch_size or usual, device
         self.drafter = Drafter(seed, rows, device)
         # Seed 0 is the texture encoder's own estimate. Others move it alike for the whole town.
         spread = _LATENT_SPREAD * bool(seed and not net.is_baseline)
         shift = np.random.default_rng([seed, 2]).normal(0, spread, net.preset.latent)
         self.latent_shift = torch.from_numpy(shift).float().to(device)
-        # On a CPU without bfloat16 units it is slower, and the smallest networks gain little.
-        native = torch.cpu._is_avx512_bf16_supported() and not net.preset.finishes_draft
-        self.halved = not full_precision and (device.type == "cuda" or native)
         self._paint: Callable[..., Tensor] = self._painted
         if device.type == "cuda":
             self._paint = Graphed(self._painted)
@@ -50,9 +54,8 @@ class Renderer:
         self, scene: Scene, places: np.ndarray, heading_rad: np.ndarray, camera_height_m: float
     ) -> Iterator[Panorama]:
         """A panorama for each place. Headings are from the grid's north."""
-        with self.watch("street stage"), torch.inference_mode():
-            aerial = scene.aerial_patches(places, self.net.texture_encoder.rows)
-            latents = self.net.latent_of(aerial) + self.latent_shift
+        with self.watch("street stage"):
+            latents = self._latents(scene, places)
         done = 0
         while done < len(places):
             batch = slice(done, done + self.batch_size)
@@ -67,6 +70,17 @@ class Renderer:
                 continue
             done += len(panoramas)
             yield from panoramas
+
+    def _in_own_floats(self) -> torch.autocast:
+        halved = self.floats != torch.float32
+        return torch.autocast(self.device.type, enabled=halved, cache_enabled=False)
+
+    @torch.inference_mode()
+    def _latents(self, scene: Scene, places: np.ndarray) -> Tensor:
+        side = self.net.texture_encoder.rows
+        batches = scene.aerial_patches(places, side).split(_ENCODED_PIXELS // side**2)
+        with self._in_own_floats():
+            return torch.cat([self.net.latent_of(aerial) for aerial in batches]) + self.latent_shift
 
     @torch.inference_mode()
     def _batch(
@@ -91,7 +105,7 @@ class Renderer:
     def _painted(self, latents: Tensor, *fields: Tensor) -> Tensor:
         """(B, 3, H, W) bytes."""
         given, step = Conditions(*fields), self.rows // PANORAMA_ROWS
-        with torch.autocast(latents.device.type, enabled=self.halved, cache_enabled=False):
+        with self._in_own_floats():
             if step == 1:
                 picture = self.net(given, latents)
             else:

@@ -5,6 +5,9 @@ import torch
 from rayflow.classes import BUILDING, GROUND, ROAD, SKY, TREE
 from rayflow.metrics.consistency import reprojection_error
 from rayflow.models.model import Model
+from rayflow.models.precision import has_bfloat16
+from rayflow.models.presets import PRESETS
+from rayflow.models.street import StreetNet
 from rayflow.synthesis.panorama import measures_of
 from rayflow.synthesis.renderer import Renderer
 from rayflow.synthesis.scene import Scene
@@ -15,8 +18,8 @@ CPU = torch.device("cpu")
 PLACES = np.array([[216.0, 200], [216, 220], [216, 240]])  # 10 m apart, along a street
 
 
-def rendered(seed=0, device=CPU, surface=None, places=PLACES, **options):
-    renderer = Renderer(Model.read("default").street(), seed, device, Stopwatch(), **options)
+def rendered(seed=0, device=CPU, surface=None, places=PLACES, net=None, **options):
+    renderer = Renderer(net or Model.read("default").street(), seed, device, Stopwatch(), **options)
     scene = Scene.of(surface or Town(3).surface(), seed, device)
     return list(renderer.render(scene, places, np.zeros(len(places)), 2.5))
 
@@ -76,6 +79,17 @@ def test_the_measures_of_a_wall_all_around():
     assert measures_of(classes) == pytest.approx(
         {"sky_view_factor": 0.75, "green_share": 0.25 / 4, "building_share": 0.75 / 4}
     )
+
+
+@pytest.mark.skipif(not has_bfloat16(CPU), reason="the CPU has no bfloat16")
+@pytest.mark.parametrize("rows", [256, 512])
+def test_a_larger_preset_in_bfloat16_matches_float32(rows):
+    def image(full_precision):
+        torch.manual_seed(0)
+        net = StreetNet(PRESETS["compact"]).eval()
+        return rendered(net=net, rows=rows, full_precision=full_precision)[0].image.astype(int)
+
+    assert 0 < np.abs(image(False) - image(True)).mean() < 1
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
