@@ -128,7 +128,14 @@ def is_loopback(address):
 def test_the_private_ray_is_closed_to_others_and_gone_after_ctrl_c(tmp_path):
     Town(blocks=5).write(tmp_path / "town.tif", tmp_path / "heights.tif")
     command = [*RAYFLOW, "generate", "town.tif", "out", "--spacing", "25", "--actors", "1"]
-    with psutil.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, start_new_session=True) as job:
+    with psutil.Popen(
+        command,
+        cwd=tmp_path,
+        stderr=subprocess.PIPE,
+        start_new_session=True,
+        # A shell makes its background jobs ignore Ctrl-C, and these tests may be one.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as job:
         try:
             while not list((tmp_path / "out/panoramas").glob("part-*")):
                 assert job.poll() is None, job.stderr.read().decode()
