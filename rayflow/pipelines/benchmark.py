@@ -22,6 +22,7 @@ from rayflow.geometry.voxels import project_through_voxels
 from rayflow.geometry.window import Window
 from rayflow.io.city import City, open_city
 from rayflow.models.model import Model
+from rayflow.models.precision import inference_floats, street_floats
 from rayflow.models.presets import PRESETS
 from rayflow.models.satellite import SatelliteNet
 from rayflow.models.street import Conditions, StreetNet
@@ -77,7 +78,8 @@ def benchmark(
         figures = {"tuned": _per_panorama(tuned)}
         if settings.paper_preset:
             figures["tuned_paper_preset"] = _with_paper_preset(source, positions, inputs, scratch)
-        matmul_gflops = _matmul_gflops(device)
+        floats = _floats_by_stage(device, settings.full_precision)
+        rates = {kind: _matmul_gflops(device, kind) for kind in {torch.float32, *floats.values()}}
         geometry = _time_geometry(city, places[len(places) // 2], device)
     torch.set_num_threads(cores)
     work = _gflop_per_panorama(tuned["tiles_computed"], city, tuned["panoramas_rendered"])
@@ -87,9 +89,13 @@ def benchmark(
         **figures,
         "speedup": tuned["panoramas_per_s"] / paper["panoramas_per_s"],
         "geo_transformation": geometry,
-        "matmul_gflops": matmul_gflops,
+        "matmul_gflops": rates[torch.float32],
+        "arithmetic": {
+            stage: {"floats": str(kind).removeprefix("torch."), "matmul_gflops": rates[kind]}
+            for stage, kind in floats.items()
+        },
         "share_of_matmul_rate": {
-            stage: 1000 * gflop / figures["tuned"]["ms_by_stage"][stage] / matmul_gflops
+            stage: 1000 * gflop / figures["tuned"]["ms_by_stage"][stage] / rates[floats[stage]]
             for stage, gflop in work.items()
         },
     }
@@ -121,8 +127,15 @@ def _with_paper_preset(
     return _per_panorama(generate(source, Path(scratch, "paper-out"), **options)["timings"])
 
 
-def _matmul_gflops(device: torch.device, side: int = 2048) -> float:
-    matrix = torch.rand(side, side, device=device)
+def _floats_by_stage(device: torch.device, full_precision: bool) -> dict[str, torch.dtype]:
+    return {
+        "satellite stage": inference_floats(device, full_precision),
+        "street stage": street_floats(Model.read("default").preset, device, full_precision),
+    }
+
+
+def _matmul_gflops(device: torch.device, floats: torch.dtype, side: int = 2048) -> float:
+    matrix = torch.rand(side, side, device=device, dtype=floats)
     return 2 * side**3 / _median_ms(lambda: (matrix @ matrix)[0, 0], 5) / 1e6
 
 

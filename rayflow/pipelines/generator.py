@@ -43,7 +43,14 @@ class Generator:
         self.grid, self.settings, self.out = city.grid, settings, out
         self.device, self.watch, self.rendered = torch.device(device), Stopwatch(), 0
         self.surfaces = Surfaces(
-            city, model, self.device, self.watch, out.record["tile_size"], out / "surface", claims
+            city,
+            model,
+            self.device,
+            self.watch,
+            out.record["tile_size"],
+            out / "surface",
+            claims,
+            settings.full_precision,
         )
         rows = settings.size // 2
         self.renderer = Renderer(

@@ -12,6 +12,7 @@ from rayflow.io.city import City
 from rayflow.io.output import DERIVED, part
 from rayflow.io.tiles import Piece, Tile, TileCache, read_tile, tile_name, write_tile
 from rayflow.models.model import Model
+from rayflow.models.precision import inference_floats
 from rayflow.models.resnet import folded
 from rayflow.pipelines.claims import Claims
 from rayflow.settings import TILE_SIZE
@@ -37,12 +38,13 @@ class Surfaces:
         tile_size: int,
         folder: Location | None = None,
         claims: Claims | None = None,
+        full_precision: bool = False,
     ) -> None:
         self.city, self.watch, self.folder, self.claims = city, watch, folder, claims or Claims()
-        self.net = folded(model.satellite()).to(device)
+        self.net = folded(model.satellite()).to(device, inference_floats(device, full_precision))
         self.tiles_computed = 0
         self._tiles = TileCache(tile_size, self._awaited, _CACHED_PIXELS)
-        key = f"surface-{model.hash_of('satellite')[:16]}-{tile_size}"
+        key = f"surface-{model.hash_of('satellite')[:16]}-{tile_size}{'-full' * full_precision}"
         self._with_city = city.folder and city.folder / DERIVED / key
 
     def surface(self, window: Window) -> compose.Surface:

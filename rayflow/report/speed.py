@@ -39,8 +39,10 @@ def as_text(figures: dict[str, Any]) -> str:
             f"End to end: {figures['speedup']:.1f}x.",
             f"Geo-transformation alone: {geometry['speedup']:.1f}x ({geometry['grid_ms']:.1f} ms "
             f"for the grid, {geometry['march_ms']:.2f} ms for the march).",
-            f"Of a float32 matrix product's {figures['matmul_gflops']:.0f} GFLOP/s: "
-            + ", ".join(f"{stage} {share:.0%}" for stage, share in shares.items())
-            + ".",
+            *(
+                f"The {stage} reaches {shares[stage]:.0%} of a {used['floats']} matrix product's "
+                f"{used['matmul_gflops']:.0f} GFLOP/s."
+                for stage, used in figures["arithmetic"].items()
+            ),
         ]
     )

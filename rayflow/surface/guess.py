@@ -24,8 +24,9 @@ def guess_layers(
     seen = window.grown(net.body.reach if margin is None else margin).aligned(net.body.stride)
     imagery = read(seen)
     rgb = np.where(imagery["valid"][..., None], imagery["rgb"], np.uint8(NO_DATA_GREY))
-    device = next(net.parameters()).device
-    logits, height_m = net(torch.from_numpy(rgb).to(device).permute(2, 0, 1)[None] / 255)
+    weights = next(net.parameters())
+    picture = torch.from_numpy(rgb).to(weights.device).permute(2, 0, 1)[None] / 255
+    logits, height_m = net(picture.to(weights.dtype))
     rows, columns = window.within(seen)
     return as_layers(logits[0, :, rows, columns], height_m[0, rows, columns])
 

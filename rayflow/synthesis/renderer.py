@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from rayflow.geometry.scale import PANORAMA_ROWS
-from rayflow.models.precision import fastest_floats
+from rayflow.models.precision import street_floats
 from rayflow.models.street import Conditions, StreetNet
 from rayflow.synthesis.conditions import conditions_for
 from rayflow.synthesis.draft import Drafter
@@ -35,9 +35,7 @@ class Renderer:
         batch_size: int | None = None,
         full_precision: bool = False,
     ) -> None:
-        # On a CPU, the smallest networks gain nothing from 16 bits.
-        exact = full_precision or (device.type == "cpu" and net.preset.finishes_draft)
-        self.floats = torch.float32 if exact else fastest_floats(device)
+        self.floats = street_floats(net.preset, device, full_precision)
         self.net, self.watch, self.rows = net.to(device, self.floats), watch, rows
         usual = _BFLOAT16_BATCH if self.floats == torch.bfloat16 else BATCH_SIZES[device.type]
         self.batch_size, self.device = batch_size or usual, device

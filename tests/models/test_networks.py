@@ -1,15 +1,19 @@
+import numpy as np
 import pytest
 import torch
 from safetensors.torch import save_file
 
 import rayflow
 from rayflow.errors import InputError
+from rayflow.geometry.window import Window
 from rayflow.models.model import DEFAULT_FOLDER, FILES, Model
 from rayflow.models.presets import PRESETS
 from rayflow.models.resnet import folded
 from rayflow.models.satellite import SatelliteNet
 from rayflow.models.street import CONDITION_CHANNELS, StreetNet
 from rayflow.models.unet import UNet
+from rayflow.surface.guess import guess_layers
+from rayflow.synthetic import Town
 from tests.helpers import moved
 
 
@@ -85,3 +89,18 @@ def test_folding_the_normalization_changes_nothing(files):
     torch.testing.assert_close(
         folded(model.segmenter())(rgb), model.segmenter()(rgb), atol=2e-3, rtol=0
     )
+
+
+@pytest.mark.parametrize("floats", [torch.bfloat16, torch.float16])
+def test_the_satellite_stage_in_16_bits_guesses_as_in_32(floats):
+    rgb, window = Town(1).block(0, 0).rgb[:128, :128], Window(0, 0, 128, 128)
+    imagery = {"rgb": rgb, "valid": np.ones(window.shape, bool)}
+    halved, full = (
+        guess_layers(
+            folded(Model.read("default").satellite()).to(kind), lambda _: imagery, window, 0
+        )
+        for kind in (floats, torch.float32)
+    )
+    assert len(np.unique(full["guess"])) > 2
+    assert (halved["guess"] == full["guess"]).mean() > 0.98
+    assert 0 < np.abs(halved["guess_dm"].astype(int) - full["guess_dm"]).mean() < 2
