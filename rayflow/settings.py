@@ -187,6 +187,7 @@ class LocateSettings(ModelSettings):
         ge=5,
         le=360,
     )
+    full_precision: bool = GenerateSettings.model_fields["full_precision"]  # type: ignore[assignment]
     top: int = _option(5, "K", "How many places to report, the answer included.", ge=1, le=50)
     window: float | None = _option(
         None, "PIXELS", "Graph method: a fixed aerial window. Default: variable.", ge=2, le=1024

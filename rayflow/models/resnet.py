@@ -92,11 +92,12 @@ class ResNetUNet(nn.Module):
 
     def forward(self, rgb: Tensor) -> Tensor:
         """(B, 3, H, W) in [0, 1] to (B, outputs, H, W)."""
-        *skips, x = self.trunk(rgb.contiguous(memory_format=torch.channels_last))
+        rgb = rgb.to(self.head.weight.dtype).contiguous(memory_format=torch.channels_last)
+        *skips, x = self.trunk(rgb)
         for level in reversed(range(len(skips))):
             x = _doubled(self.reduce[level](x)).add_(self.lateral[level](skips[level]))
             x = self.merge[level](x)
-        return _doubled(self.head(x))
+        return _doubled(self.head(x).float())
 
 
 def folded(net: _Net) -> _Net:

@@ -119,7 +119,7 @@ class UNet(nn.Module):
         self, x: Tensor, latent: Tensor | None = None, side: Tensor | None = None
     ) -> Tensor:
         """(B, inputs, H, W), (B, latent) and (B, side, H / 4, W / 4) to (B, sum(outputs), H, W)."""
-        skips = []
+        x, skips = x.to(next(self.parameters()).dtype), []
         for level, down in enumerate(self.down):
             x = down(x)
             if latent is not None:

@@ -13,20 +13,21 @@ from rayflow.io.tiles import Tile
 from rayflow.localization import relief
 from rayflow.localization.landmarks import map_landmarks
 from rayflow.localization.signatures import signatures_of
-from rayflow.models.model import Model
 from rayflow.pipelines.claims import Claims
 from rayflow.pipelines.planning import CELL
-from rayflow.pipelines.surfaces import Surfaces
+from rayflow.pipelines.search_plan import SearchPlan
+from rayflow.pipelines.surfaces import Surfaces, derived_key
 from rayflow.store import Location
 from rayflow.timing import Stopwatch
 
 LANDMARK_MARGIN = 128  # a cell's graph reaches this far into its neighbours
 
 
-def index_folder(city: City, model: Model, out: Location) -> IndexFolder:
+def index_folder(city: City, plan: SearchPlan, out: Location) -> IndexFolder:
     """With the city if it is ingested and can be written to, and otherwise with the run."""
     if city.folder:
-        folder = city.folder / DERIVED / f"index-{model.hash_of('satellite')[:16]}-v{INDEX_VERSION}"
+        key = derived_key(plan.model, plan.settings.full_precision)
+        folder = city.folder / DERIVED / f"index-{key}-v{INDEX_VERSION}"
         with suppress(OSError, AccessError):
             (folder / ".writable").write(b"")
             return IndexFolder(folder)
@@ -37,7 +38,7 @@ class Indexer:
     def __init__(
         self,
         city: City,
-        model: Model,
+        plan: SearchPlan,
         index: IndexFolder,
         tile_size: int,
         surface_folder: Location | None,
@@ -46,7 +47,14 @@ class Indexer:
     ) -> None:
         self.index = index
         self.surfaces = Surfaces(
-            city, model, torch.device(device), Stopwatch(), tile_size, surface_folder, claims
+            city,
+            plan.model,
+            torch.device(device),
+            Stopwatch(),
+            tile_size,
+            surface_folder,
+            claims,
+            plan.settings.full_precision,
         )
 
     def __call__(self, tile: Tile) -> dict[str, float]:

@@ -17,7 +17,7 @@ from rayflow.pipelines.tasks import Batch, in_batches
 from rayflow.settings import TILE_SIZE, LocalizeSettings
 from rayflow.store import Location, PathLike
 
-_MOST_IN_TASK = 16
+_MOST_IN_TASK = 8
 
 
 def localize(
@@ -61,11 +61,11 @@ def _run(
         from rayflow.pipelines.indexing import Indexer, index_folder
         from rayflow.pipelines.pool import SharedClaims, run_tasks
 
-        index, index_began, tiles = index_folder(city, plan.model, out), time.time(), 0
+        index, index_began, tiles = index_folder(city, plan, out), time.time(), 0
         cells = output.missing_parts(index.folder, {tile_name(cell): cell for cell in plan.cells})
         if cells:
             where = out.record["tile_size"], out / "surface", SharedClaims()
-            indexer = partial(Indexer, city, plan.model, index, *where)
+            indexer = partial(Indexer, city, plan, index, *where)
             done = len(plan.cells) - len(cells)
             tiles = run_tasks("Indexing", indexer, cells, settings, done=done).sums["tiles"]
         index_s = time.time() - index_began

@@ -21,7 +21,7 @@ from rayflow.store import Location, PathLike
 
 def local_locator(city: City, plan: SearchPlan, index: IndexFolder) -> Locator:
     """Builds what `index` lacks, in this process."""
-    indexer = Indexer(city, plan.model, index, TILE_SIZE, None, Claims(), "cpu")
+    indexer = Indexer(city, plan, index, TILE_SIZE, None, Claims(), "cpu")
     for cell in sorted(set(plan.cells) - set(stored_tiles(index.folder))):
         indexer(cell)
     return Locator(
@@ -46,5 +46,5 @@ def locate(
         raise InputError(f"{Location(photo)} has several photos; `localize` takes those.")
     query = queries[0] if heading is None else replace(queries[0], heading_deg=heading)
     with tempfile.TemporaryDirectory() as scratch:
-        locator = local_locator(city, plan, index_folder(city, plan.model, Location(scratch)))
+        locator = local_locator(city, plan, index_folder(city, plan, Location(scratch)))
         return dict.fromkeys(SCHEMA.names) | locator.row(query)

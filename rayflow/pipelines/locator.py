@@ -8,6 +8,7 @@ from functools import lru_cache
 
 import numpy as np
 import pyarrow as pa
+import torch
 
 from rayflow.geometry.scale import CAMERA_HEIGHT_M
 from rayflow.io.grid import GEOD
@@ -23,9 +24,10 @@ from rayflow.localization.answer import OK_CONFIDENCE, SAME_PLACE_M, Answer, Cir
 from rayflow.localization.graph import MapGraph
 from rayflow.localization.landmarks import Landmarks, photo_landmarks
 from rayflow.localization.relief import COMPARED_M, Relief, reach_of
-from rayflow.localization.segment import HubSegmenter, view_of
+from rayflow.localization.segment import HubSegmenter, Network, view_of
 from rayflow.localization.signatures import Signatures
 from rayflow.localization.view import View
+from rayflow.models.precision import inference_floats
 from rayflow.models.resnet import folded
 from rayflow.pipelines.indexing import LANDMARK_MARGIN
 from rayflow.pipelines.planning import CELL
@@ -41,8 +43,11 @@ class Locator:
     def __init__(self, plan: SearchPlan, index: IndexFolder, signatures: Signatures | None) -> None:
         self.plan, self.settings = plan, plan.settings
         self.index, self.signatures = index, signatures
-        name = self.settings.segmenter
-        self.segmenter = folded(plan.model.segmenter()) if name == "default" else HubSegmenter(name)
+        if self.settings.segmenter == "default":
+            floats = inference_floats(torch.device("cpu"), self.settings.full_precision)
+            self.segmenter: Network = folded(plan.model.segmenter()).to(floats)
+        else:
+            self.segmenter = HubSegmenter(self.settings.segmenter)
         self._relief = lru_cache(64)(index.relief)
         self._graph = lru_cache(None)(self._cell_graph)
 

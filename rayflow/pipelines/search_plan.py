@@ -171,6 +171,7 @@ def job_of(city: City, photos: PathLike, queries: list[Query], plan: SearchPlan)
         "segmenter",
         "camera_height",
         "fov",
+        "full_precision",
         "top",
         "window",
         "without",

@@ -26,6 +26,11 @@ _CACHED_PIXELS = 12 << 20
 _LONGEST_WAIT_S = 30  # after this, whoever claimed the tile is taken to be dead
 
 
+def derived_key(model: Model, full_precision: bool) -> str:
+    """Names what the satellite stage has made of an ingested city."""
+    return model.hash_of("satellite")[:16] + "-full" * full_precision
+
+
 class Surfaces:
     """Tiles are kept in `folder`, which workers share, and with an ingested city for later jobs."""
 
@@ -44,7 +49,7 @@ class Surfaces:
         self.net = folded(model.satellite()).to(device, inference_floats(device, full_precision))
         self.tiles_computed = 0
         self._tiles = TileCache(tile_size, self._awaited, _CACHED_PIXELS)
-        key = f"surface-{model.hash_of('satellite')[:16]}-{tile_size}{'-full' * full_precision}"
+        key = f"surface-{derived_key(model, full_precision)}-{tile_size}"
         self._with_city = city.folder and city.folder / DERIVED / key
 
     def surface(self, window: Window) -> compose.Surface:

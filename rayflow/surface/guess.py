@@ -24,9 +24,8 @@ def guess_layers(
     seen = window.grown(net.body.reach if margin is None else margin).aligned(net.body.stride)
     imagery = read(seen)
     rgb = np.where(imagery["valid"][..., None], imagery["rgb"], np.uint8(NO_DATA_GREY))
-    weights = next(net.parameters())
-    picture = torch.from_numpy(rgb).to(weights.device).permute(2, 0, 1)[None] / 255
-    logits, height_m = net(picture.to(weights.dtype))
+    device = next(net.parameters()).device
+    logits, height_m = net(torch.from_numpy(rgb).to(device).permute(2, 0, 1)[None] / 255)
     rows, columns = window.within(seen)
     return as_layers(logits[0, :, rows, columns], height_m[0, rows, columns])
 
