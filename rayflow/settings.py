@@ -135,6 +135,7 @@ class PanoramaSettings(ModelSettings):
     size: Annotated[Literal[512, 1024], BeforeValidator(_as_width)] = _option(
         512, "512|1024", "A panorama's width. It is half as high."
     )
+    full_precision: bool = _option(False, None, "Use float32, even where 16 bits would be faster.")
 
 
 class ViewpointSettings(Settings):
@@ -150,7 +151,6 @@ class GenerateSettings(JobSettings, DeviceSettings, PanoramaSettings, ViewpointS
     batch_size: int | None = _option(
         None, "N", "Panoramas per batch. Default: 1 to 4 on a CPU, 32 on a GPU.", ge=1, le=256
     )
-    full_precision: bool = _option(False, None, "Use float32, even where 16 bits would be faster.")
 
 
 class BenchmarkSettings(SourceSettings):
@@ -158,7 +158,7 @@ class BenchmarkSettings(SourceSettings):
     recipe_panoramas: int = _option(
         20, "N", "How many panoramas to time the paper recipe on.", ge=1
     )
-    full_precision: bool = GenerateSettings.model_fields["full_precision"]  # type: ignore[assignment]
+    full_precision: bool = PanoramaSettings.model_fields["full_precision"]  # type: ignore[assignment]
     paper_preset: bool = _option(False, None, "Also time the paper's networks on the tuned path.")
     commands: bool = _option(
         False, None, "Time every command instead, through the CLI, Python and a Ray job."
@@ -187,7 +187,7 @@ class LocateSettings(ModelSettings):
         ge=5,
         le=360,
     )
-    full_precision: bool = GenerateSettings.model_fields["full_precision"]  # type: ignore[assignment]
+    full_precision: bool = PanoramaSettings.model_fields["full_precision"]  # type: ignore[assignment]
     top: int = _option(5, "K", "How many places to report, the answer included.", ge=1, le=50)
     window: float | None = _option(
         None, "PIXELS", "Graph method: a fixed aerial window. Default: variable.", ge=2, le=1024

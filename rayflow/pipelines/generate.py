@@ -37,7 +37,7 @@ def generate(
     at = None if points is None else {"count": len(points), "fingerprint": points.digest()}
     job = {
         "inputs": city.inputs | {"at": at},
-        "settings": settings.model_dump(include={"seed", "camera_height", "size"})
+        "settings": settings.model_dump(include={"seed", "camera_height", "size", "full_precision"})
         | {"spacing": None if settings.at else settings.spacing},
         "model": {"preset": model.preset_name, "variant": model.variant}
         | model.hashes("satellite", "street"),

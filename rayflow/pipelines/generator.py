@@ -40,6 +40,8 @@ class Generator:
         device: str,
     ) -> None:
         out.check()
+        if settings.full_precision:  # or a GPU's float32 is no finer than its float16
+            torch.backends.cudnn.allow_tf32 = False
         self.grid, self.settings, self.out = city.grid, settings, out
         self.device, self.watch, self.rendered = torch.device(device), Stopwatch(), 0
         self.surfaces = Surfaces(

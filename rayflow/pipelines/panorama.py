@@ -41,8 +41,12 @@ def panorama(
     check_on_imagery(city, point, f"{lat}, {lon}")
     device, watch = torch.device("cuda" if torch.cuda.is_available() else "cpu"), Stopwatch()
     places = city.grid.places(point.lon, point.lat)
-    surface = Surfaces(city, model, device, watch, _TILE_SIZE).surface(window_around(places))
+    full = settings.full_precision
+    surfaces = Surfaces(city, model, device, watch, _TILE_SIZE, full_precision=full)
     heading_rad = np.radians(point.heading_deg) + city.grid.north_rad(places)
-    renderer = Renderer(model.street(), settings.seed, device, watch, settings.size // 2)
-    scene = Scene.of(surface, settings.seed, device)
-    return next(renderer.render(scene, places, heading_rad, settings.camera_height))
+    renderer = Renderer(
+        model.street(), settings.seed, device, watch, settings.size // 2, full_precision=full
+    )
+    with torch.backends.cudnn.flags(enabled=True, allow_tf32=not full):
+        scene = Scene.of(surfaces.surface(window_around(places)), settings.seed, device)
+        return next(renderer.render(scene, places, heading_rad, settings.camera_height))

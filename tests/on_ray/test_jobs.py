@@ -99,6 +99,8 @@ def test_a_rerun_finishes_what_is_missing_and_touches_nothing_else(tmp_path, tow
     rayflow.generate(town[0], copy, at=points, seed=3)
     with pytest.raises(InputError, match=r"other inputs or settings \(seed\)"):
         rayflow.generate(town[0], copy, at=points)
+    with pytest.raises(InputError, match=r"other inputs or settings \(full_precision\)"):
+        rayflow.generate(town[0], copy, at=points, seed=3, full_precision=True)
     with pytest.raises(InputError, match="does not exist"):
         rayflow.generate(town[0], copy, at=tmp_path / "gone.csv", overwrite=True)
     assert snapshot(copy) == finished

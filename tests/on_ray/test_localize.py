@@ -107,6 +107,15 @@ def test_one_photo_in_a_circle_without_a_job(run, photos):
         rayflow.locate(run[0], photos / "honest.jpg", near=near[::-1], radius=20)
 
 
+def test_full_precision_takes_nothing_from_an_index_in_16_bits(tmp_path, run, photos):
+    city = shutil.copytree(run[0], tmp_path / "city")
+    before = {path.name for path in (city / "derived").iterdir()}
+    row = rayflow.locate(city, photos / "honest.jpg", full_precision=True)
+    added = {path.name for path in (city / "derived").iterdir()} - before
+    assert sorted(name.split("-")[0] for name in added) == ["index", "surface"]
+    assert error_m(row) < 5
+
+
 def test_the_graph_method_on_photos_and_on_landmark_lists(run, photos, data):
     row = rayflow.locate(
         run[0], photos / "=bare.jpg", method="graph", without="tree,sidewalk", top=3

@@ -88,3 +88,13 @@ def test_one_panorama_needs_no_ray(town):
         "sys.exit('ray' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", program]).returncode == 0
+
+
+def test_full_precision_is_the_same_with_and_without_bfloat16(town, monkeypatch):
+    def depth_m(**options):
+        return rayflow.panorama(town[0], *moved(36, 0), **options).depth_m
+
+    monkeypatch.setattr("rayflow.models.precision.has_bfloat16", lambda device: True)
+    halved, full = depth_m(), depth_m(full_precision=True)
+    monkeypatch.setattr("rayflow.models.precision.has_bfloat16", lambda device: False)
+    assert (full == depth_m(full_precision=True)).all() and (full != halved).any()
