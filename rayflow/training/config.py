@@ -152,7 +152,7 @@ SHIPPED = Config(
     satellite=Phase(7500, learning_rate=3e-3, batch_size=8),
     segmenter=Phase(2200, learning_rate=2e-3, batch_size=8),
     refiner=Phase(300, learning_rate=2e-3),
-    generator=Phase(2400, learning_rate=1.5e-3, crop=(96, 96)),
+    generator=Phase(8400, learning_rate=1.5e-3, crop=(96, 96)),
     end_to_end=Phase(),
     losses=Losses(image=5, draft_detail=8, gan=0.1, latent=0.01, lpips=10),
     match_colours=True,
