@@ -185,14 +185,18 @@ def test_gpu_jobs_get_their_own_devices_and_localization_runs_beside_them(cluste
 
 def test_the_pool_grows_when_a_node_joins(cluster, s3, city):
     cluster.remove_node()
-    job, out = (
-        Job.submitted(cluster, f"generate {city} {STORE}/grown --spacing 8"),
-        f"{STORE}/grown",
-    )
+    out = f"{STORE}/grown"
+    # The job is far longer than any machine needs to add a node, and is never finished.
+    job = Job.submitted(cluster, f"generate {city} {out} --spacing 1")
     job.until(lambda: parts(s3, out))
     cluster.add_node(cpus=2, gpus=1)
-    job.ends()
-    assert len(set(manifest(s3, out)["timings"]["devices"])) == 2
+    try:
+        job.until(lambda: all(processes(node, "(_Actor)).submit") for node in cluster.nodes[1:]))
+        assert len(cluster.nodes) == 3
+    finally:
+        for process in processes(cluster.nodes[0], "-m rayflow"):
+            process.kill()
+        job.process.communicate()
 
 
 def test_refusals_come_back_as_status_2(cluster, s3, city, tmp_path):
